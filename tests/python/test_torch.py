@@ -65,7 +65,7 @@ def test_results_and_gradients_are_pytorchs(name, device):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_gradcheck_in_both_modes_and_to_second_order(name, device):
+def test_gradcheck_passes_in_both_modes_and_to_second_order(name, device):
     ours, _, inputs = build(name, device)
     options = dict(fast_mode=True, nondet_tol=1e-12)
     assert torch.autograd.gradcheck(ours, inputs, check_forward_ad=True, **options)
@@ -81,7 +81,9 @@ def test_gradcheck_in_both_modes_and_to_second_order(name, device):
         ("conv_backward_filter", (2, 4, 4, 3), (2, 3, 7, 6), [4, 3, 3, 2], [1, 1, 0, 0]),
     ],
 )
-def test_opcheck(device, function, first, second, extra, padding):
+def test_every_function_of_the_operator_passes_opcheck(
+    device, function, first, second, extra, padding
+):
     first, second = (torch.randn(s, device=device, dtype=torch.float64) for s in (first, second))
     first = first.contiguous(memory_format=torch.channels_last)
     bias = first.new_ones(4).requires_grad_() if function == "conv" else None
@@ -128,6 +130,11 @@ def test_channels_last_and_unbatched_inputs_are_as_in_pytorch(device):
     assert_matches(lambda x: ours(x, w.detach()), lambda x: theirs(x, w.detach().cpu()), [x])
 
 
+def test_channels_that_are_broadcast_do_not_count_as_last():
+    grey = torch.ones(2, 1, 5, 5).expand(-1, 3, -1, -1)
+    assert tvm_cudnn.torch.conv(grey, torch.ones(4, 3, 3, 3)).is_contiguous()
+
+
 def test_torch_func_is_refused_rather_than_given_zeros():
     x = torch.ones(1, 1, 3)
     with pytest.raises(RuntimeError, match="functorch"):
@@ -150,11 +157,12 @@ def test_parameters_serve_for_inference(device, mode):
         (dict(padding=(1, (1, 2, 3))), "padding needs an int or a pair"),
         (dict(padding="full"), "padding must be"),
         (dict(groups=2), "groups"),
+        (dict(w=torch.ones(2, 2, 1)), "w has 3 axes, but x has 4"),
     ],
 )
 def test_a_mistake_names_its_argument(options, message):
     with pytest.raises(ValueError, match=message):
-        tvm_cudnn.torch.conv(torch.ones(1, 2, 4, 4), torch.ones(2, 2, 1, 1), **options)
+        tvm_cudnn.torch.conv(torch.ones(1, 2, 4, 4), **{"w": torch.ones(2, 2, 1, 1), **options})
 
 
 def test_a_bias_that_could_get_no_gradient_is_refused():

@@ -50,9 +50,11 @@ def _call(
 ) -> Tensor:
     if bias is not None and bias.ndim != 1:
         raise ValueError(f"bias must have one axis, not the shape {tuple(bias.shape)}")
-    rank, batched = w.ndim - 2, x.ndim != w.ndim - 1
+    batched = x.ndim != w.ndim - 1
+    x = x if batched else x.unsqueeze(0)
+    rank = x.ndim - 2
     y: Tensor = convolution(
-        _autocast(x if batched else x.unsqueeze(0)),
+        _autocast(x),
         _autocast(w),
         _autocast(bias),
         function,

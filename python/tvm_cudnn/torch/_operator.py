@@ -27,7 +27,7 @@ def _pairs(padding: list[int]) -> _geometry.Padding:
 
 def _empty(first: Tensor, second: Tensor, shape: Any) -> Tensor:
     """As in PyTorch, the result is channels-last if either input is."""
-    last = any(tensor.stride(1) < tensor.stride(-1) for tensor in (first, second))
+    last = any(0 < tensor.stride(1) < tensor.stride(-1) for tensor in (first, second))
     formats = {4: torch.channels_last, 5: torch.channels_last_3d} if last else {}
     order = formats.get(first.ndim, torch.contiguous_format)
     return torch.empty(shape, dtype=first.dtype, device=first.device, memory_format=order)
