@@ -32,6 +32,7 @@ class Candidate:
     outcome: str
     time_us: float | None
     workspace_bytes: int | None
+    transform: bool
     verified: bool
     reason: str
 

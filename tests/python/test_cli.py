@@ -145,6 +145,12 @@ def test_tune_covers_a_workload_for_its_own_settings_only(command, workload):
     assert "has no plan" in command("plans", "check", workload, "--deterministic", "1", status=1)
 
 
+def test_an_empty_batch_is_tuned_and_covered_without_a_plan(command):
+    command("tune", LINE.replace("n=1", "n=0"))
+    command("plans", "check", LINE.replace("n=1", "n=0"))
+    assert command("plans", "list", "--json") == []
+
+
 def test_tune_fails_if_it_cannot_store(command, store):
     store.write_text("not a folder")
     assert "was not stored" in command("tune", LINE, status=1)

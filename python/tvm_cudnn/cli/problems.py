@@ -18,18 +18,17 @@ def _run(args: argparse.Namespace) -> bool:
 
     def check(layer: Layer, device: str) -> tuple[Row, list[str]]:
         result = _core.check(layer.problem, device, args.seed)
+        error = result.relative_error
         row = {
             "problem": str(layer.problem),
             "device": result.report.environment.device,
             "plan": result.report.plan,
             "source": result.report.source,
             "compared": result.compared,
-            "relative_error": result.relative_error
-            if math.isfinite(result.relative_error)
-            else None,
+            "relative_error": error if math.isfinite(error) else None,
             "error": result.mismatch,
         }
-        figures = f"{result.relative_error:.1e}", str(result.compared)
+        figures = f"{error:.1e}", str(result.compared)
         plan = f"{row['plan']} on {row['device']}"
         return row, ["WRONG" if result.mismatch else "ok", *figures, plan]
 
@@ -55,7 +54,7 @@ def _tune(args: argparse.Namespace) -> bool:
 
     def tune(layer: Layer, device: str) -> tuple[Row, list[str]]:
         report = tvm_cudnn.explain(layer.problem, device)
-        if not report.in_store:
+        if layer.problem.n and not report.in_store:  # An empty batch needs no plan.
             raise RuntimeError(
                 "the plan was not stored, for lack of a writable plan_dir, of memory or of "
                 f"tuning_budget_ms: {report}"

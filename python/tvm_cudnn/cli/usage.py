@@ -24,7 +24,7 @@ _USAGE = {
     ),
     "explain": ("a problem has no plan", f"explain {_LAYER}", "explain model.txt --plan-store off"),
     "tune": ("a plan was not stored", "tune model.txt", "tune a.txt b.txt --tuning-budget-ms 9000"),
-    "bench": ("a layer could not be timed", f"bench {_LAYER}", "bench model.txt --chart out.png"),
+    "bench": ("our side is wrong or failed", f"bench {_LAYER}", "bench model.txt --chart out.png"),
     "plans": ("a failure", "plans list", "plans check model.txt", "plans export deploy/plans"),
     "plans list": ("the store cannot be read", "plans list", "plans list --plan-dir deploy/plans"),
     "plans merge": ("the store cannot be written", "plans merge host1/plans host2/plans"),
