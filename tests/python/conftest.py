@@ -1,9 +1,14 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
+from pathlib import Path
 
 import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path += [str(ROOT / folder) for folder in ("tests/models", "benchmarks", "examples")]
 
 # Set before the plugin first reads its settings, so that no test touches the user's own store.
 os.environ["TVM_CUDNN_PLAN_DIR"] = tempfile.mkdtemp(prefix="tvm-cudnn-plans-")

@@ -23,7 +23,7 @@ BARE = [
 ]
 VARIED = [
     SMALL,
-    "n=2 c=4 k=6 size=9x8 filter=3x2 stride=2x1 pad=0:1x2:1 dilation=1x2 groups=2",
+    BARE[0],
     "n=2 c=4 k=4 size=20 filter=5 pad=2 groups=4 layout=NWC dtype=bfloat16 epilogue=scale+bias",
     "n=1 c=3 k=4 size=20 filter=3 stride=2 pad=1:0 epilogue=scale(0.5)+residual+bias",
     "n=1 c=1 k=4 size=4x5x6 filter=3 pad=1 layout=NDHWC epilogue=bias+residual+relu",

@@ -1,6 +1,5 @@
 """benchmarks/check_cases.py tells right from wrong, here on the CPU."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,13 +7,17 @@ import numpy as np
 import properties
 import pytest
 from drawn_cases import PASSES
+from processes import run
 
 from tvm_cudnn import Problem
 from tvm_cudnn.bench.case import Case
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
-SCRIPTS = Path(__file__).parents[2] / "benchmarks"
+import float64_check
+import torch
+
+SCRIPT = Path(float64_check.__file__).with_name("check_cases.py")
 BARE = [
     "n=3 c=4 k=6 size=9x8 filter=3x2 stride=2x1 pad=0:1x2:1 dilation=1x2 groups=2 flip=true",
     "n=2 c=3 k=3 size=20 filter=5 stride=3 pad=14:9 groups=3 layout=NWC dtype=float16",
@@ -30,9 +33,6 @@ LINES = [
 @pytest.mark.parametrize("block", [100, 2**25])
 @pytest.mark.parametrize("line", LINES)
 def test_one_wrong_element_is_found_in_any_block(line, block, monkeypatch):
-    monkeypatch.syspath_prepend(SCRIPTS)
-    import float64_check
-
     monkeypatch.setattr(float64_check, "BLOCK_ELEMENTS", block)
     case, rng = Case(Problem.parse(line)), np.random.default_rng(0)
     arrays = {name: rng.integers(-3, 4, case.operands[name].shape) for name in case.inputs}
@@ -56,8 +56,7 @@ def test_a_problem_that_fails_is_named_and_the_rest_go_on(tmp_path):
     workload = tmp_path / "workload.txt"
     workload.write_text("\n".join([too_large, BARE[0], "n=0 c=3 k=3 size=3 filter=3"]))
     flags = ["--device", "cpu", "--workers", "1", "--all-passes", "--tuned-share", "0"]
-    command = [sys.executable, SCRIPTS / "check_cases.py", workload, *flags]
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = run(sys.executable, SCRIPT, workload, *flags)
     assert result.returncode == 1, result.stderr
     assert f'FAILED  tvm-cudnn run "{too_large}' in result.stdout
     assert "6 right, 3 failed" in result.stdout

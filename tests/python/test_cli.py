@@ -6,11 +6,13 @@ import subprocess
 import sys
 
 import pytest
+from processes import output_of
 
 from tvm_cudnn import cli
 from tvm_cudnn.cli import usage
 
 LINE = "n=1 c=4 k=6 size=7x7 filter=3x3"
+PROGRAM = sys.executable, "-m", "tvm_cudnn.cli"
 
 
 @pytest.fixture
@@ -65,9 +67,8 @@ def test_each_help_has_exit_codes_and_examples_that_parse(name, capsys):
 
 def test_a_name_outside_the_locale_is_escaped(tmp_path):
     (tmp_path / "model.txt").write_text(f"name=tête {LINE}", encoding="utf-8")
-    words = [sys.executable, "-m", "tvm_cudnn.cli", "run", tmp_path / "model.txt", "--device=cpu"]
-    printed = subprocess.check_output(words, env=os.environ | {"PYTHONIOENCODING": "ascii"})
-    assert rb"t\xeate" in printed
+    words = "run", tmp_path / "model.txt", "--device=cpu"
+    assert r"t\xeate" in output_of(*PROGRAM, *words, PYTHONIOENCODING="ascii")
 
 
 def test_several_problems_belong_in_files(command, workload):
@@ -80,7 +81,7 @@ def test_a_reader_that_leaves_early_causes_no_message():
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer, "w") as pipe:
-        words = [sys.executable, "-m", "tvm_cudnn.cli", "plans", "list"]
+        words = [*PROGRAM, "plans", "list"]
         result = subprocess.run(words, stdout=pipe, stderr=subprocess.PIPE, text=True)
     assert (result.returncode, result.stderr) == (1, "")
 
@@ -139,9 +140,8 @@ def test_an_unknown_device_is_a_mistake(capfd):
 def test_tune_covers_a_workload_for_its_own_settings_only(command, workload):
     assert "has no plan" in command("plans", "check", workload, status=1)
     command("tune", workload)
-    assert [row["source"] for row in command("plans", "check", workload, "--json")] == [
-        "stored"
-    ] * 2
+    rows = command("plans", "check", workload, "--json")
+    assert [row["source"] for row in rows] == ["stored"] * 2
     assert "has no plan" in command("plans", "check", workload, "--deterministic", "1", status=1)
 
 
@@ -193,11 +193,6 @@ def test_clear_removes_no_file_but_the_stores_own(command, workload, store):
 
 def test_a_second_process_finds_the_plans_through_the_environment(command, workload, store):
     command("tune", workload)
-    done = subprocess.run(
-        [sys.executable, "-m", "tvm_cudnn.cli", "run", workload, "--device", "cpu", "--json"],
-        env=os.environ | {"TVM_CUDNN_PLAN_DIR": str(store), "TVM_CUDNN_PLAN_STORE": "require"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert [row["source"] for row in json.loads(done.stdout)] == ["stored"] * 2
+    variables = {"TVM_CUDNN_PLAN_DIR": store, "TVM_CUDNN_PLAN_STORE": "require"}
+    printed = output_of(*PROGRAM, "run", workload, "--device", "cpu", "--json", **variables)
+    assert [row["source"] for row in json.loads(printed)] == ["stored"] * 2

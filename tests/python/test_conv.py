@@ -25,7 +25,7 @@ def run(device, want, out_dtype, *arrays, **options):
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("last", [False, True], ids=["channels_first", "channels_last"])
 @pytest.mark.parametrize("axes", GEOMETRIES)
-def test_every_rank_layout_and_type_with_bias_residual_and_relu(device, axes, last, dtype):
+def test_a_fused_call_is_right_in_every_rank_layout_and_type(device, axes, last, dtype):
     size, taps, options = GEOMETRIES[axes]
     x = random(shape_of(3, 16, size, last), dtype, 1)
     w = random(shape_of(32, 16 // options.get("groups", 1), taps, last), dtype, 2)
@@ -51,7 +51,7 @@ def test_the_epilogue_runs_in_the_order_written(device, activation):
     ("padding", "pads"),
     [("same", [(0, 1), (1, 1)]), ("valid", 0), ([(2, 0), 1], [(2, 0), (1, 1)])],
 )
-def test_padding_forms(device, padding, pads):
+def test_padding_may_be_a_word_or_differ_by_axis_and_side(device, padding, pads):
     x, w = random((2, 4, 10, 9), "float32", 1), random((6, 4, 3, 3), "float32", 2)
     want = reference.conv(x, w, stride=2, padding=pads) * 0.5
     assert run(device, want, "float32", x, w, stride=2, padding=padding, scale=0.5) < 1e-3

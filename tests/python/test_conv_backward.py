@@ -32,7 +32,7 @@ def transposed(x, w, stride, before, size, dilation=1, groups=1):
 @pytest.mark.parametrize(("last", "dtype"), [(False, "float64"), (True, "float16")])
 @pytest.mark.parametrize("axes", GEOMETRIES)
 @pytest.mark.parametrize("name", ["conv_backward_data", "conv_backward_filter"])
-def test_both_gradients_in_every_rank_and_layout(device, name, axes, last, dtype):
+def test_both_gradients_are_right_in_every_rank_and_layout(device, name, axes, last, dtype):
     size, taps, options = GEOMETRIES[axes]
     x = random(shape_of(3, 8, size, last), dtype, 1)
     w = random(shape_of(16, 8 // options.get("groups", 1), taps, last), dtype, 2)
@@ -65,7 +65,9 @@ def test_same_padding_is_that_of_the_forward_call():
         (3, 2, 2, 0, 1, 1),
     ],
 )
-def test_a_transposed_convolution(device, rank, stride, padding, output_padding, dilation, groups):
+def test_a_transposed_convolution_scatters_its_input(
+    device, rank, stride, padding, output_padding, dilation, groups
+):
     x = random((2, 4, *(4, 3, 5)[:rank]), "float32", 1)
     w = random((4, 3, *[3] * rank), "float32", 2)
     size = [(n - 1) * stride + 2 * dilation + 1 - 2 * padding + output_padding for n in x.shape[2:]]

@@ -12,7 +12,7 @@ from tvm_runtime import HAS_COMPILER
 import tvm_cudnn
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 IS_SIGNATURE = re.compile(r"[(,]\s*\*,")
 # What an example needs, by what it mentions.
 NEEDS = {

@@ -2,10 +2,11 @@
 
 import json
 import os
-import subprocess
 import sys
 
+import processes
 import pytest
+import tvm
 
 import tvm_cudnn
 from tvm_cudnn import cli
@@ -33,14 +34,12 @@ def read(printed, got, status):
 
 def in_new_process(status, prelude="", **variables):
     script = f"import sys; {prelude}\nfrom tvm_cudnn import cli; sys.exit(cli.main(sys.argv[1:]))"
-    words = [sys.executable, "-c", script, "doctor", "--json"]
-    done = subprocess.run(words, env=os.environ | variables, capture_output=True, text=True)
+    done = processes.run(sys.executable, "-c", script, "doctor", "--json", **variables)
     assert "Traceback" not in done.stderr
     return read(done.stdout, done.returncode, status)
 
 
 def test_a_sound_installation_shows_its_settings_store_and_tvm(doctor, tmp_path):
-    tvm = pytest.importorskip("tvm")
     with tvm_cudnn.settings(plan_dir=tmp_path / "plans"):
         tvm_cudnn.explain("n=1 c=1 k=1 size=4 filter=3", "cpu")
     found = doctor("--verify", "false")
@@ -56,7 +55,7 @@ def test_the_text_puts_a_remedy_under_its_fault(capfd):
     assert "log cannot be 'loud'" in fault and remedy.strip().startswith("-> correct it")
 
 
-def test_faults_of_the_store(doctor, tmp_path):
+def test_a_store_that_is_empty_unwritable_or_damaged_is_a_fault(doctor, tmp_path):
     store = tmp_path / "plans"
     assert "there is none" in doctor("--plan-store", "require", status=1)["store"]["detail"]
     store.write_text("a file")

@@ -1,11 +1,10 @@
 import importlib.metadata
 import json
-import os
 import re
-import subprocess
 import sys
 
 import pytest
+from processes import output_of
 
 import tvm_cudnn
 
@@ -36,14 +35,7 @@ print(json.dumps(seen))
 @pytest.fixture(scope="module")
 def seen():
     """What a new process that can see no GPU observes."""
-    done = subprocess.run(
-        [sys.executable, "-c", SCRIPT],
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return json.loads(output_of(sys.executable, "-c", SCRIPT, CUDA_VISIBLE_DEVICES=""))
 
 
 def test_importing_and_convolving_on_the_cpu_load_neither_cuda_nor_the_compiler(seen):

@@ -5,11 +5,11 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from processes import output_of
 
 import tvm_cudnn
 
@@ -39,15 +39,12 @@ assert torch.backends.cudnn.is_acceptable(ones) and torch.conv2d(ones, ones).ite
 
 def run(script, **variables):
     """The paths of the libraries that are loaded after the script."""
-    environment = {name: text for name, text in os.environ.items() if name != "LD_LIBRARY_PATH"}
     # A container may name the driver's folder there and nowhere else.
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     driver = [folder for folder in folders if Path(folder, "libcuda.so.1").exists()]
-    environment |= {"LD_LIBRARY_PATH": ":".join(driver)} | variables
-    words = [sys.executable, "-c", script + MAPS]
-    done = subprocess.run(words, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return [Path(path) for path in json.loads(done.stdout.splitlines()[-1])]
+    variables.setdefault("LD_LIBRARY_PATH", ":".join(driver))
+    printed = output_of(sys.executable, "-c", script + MAPS, **variables)
+    return [Path(path) for path in json.loads(printed.splitlines()[-1])]
 
 
 def assert_one_copy_of_each(paths):

@@ -8,7 +8,7 @@ import pytest
 from aimed_cases import AIMED
 from drawn_cases import PASSES, draw
 from tensors import poisoned
-from trial import Trial
+from trial import Trial, last_report
 from views import FORMS
 
 import tvm_cudnn
@@ -23,9 +23,7 @@ def list_candidates(trial, device):
     """A search with no time to build lists every candidate, and builds only one."""
     with tvm_cudnn.settings(tuning_budget_ms=0):
         trial.run()
-    on_cpu = device == "cpu"
-    reports = [r for r in tvm_cudnn.reports() if (r.environment.device == "CPU") == on_cpu]
-    return reports[-1].candidates
+    return last_report(device).candidates
 
 
 def by_engine(candidates):

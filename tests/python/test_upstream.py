@@ -7,6 +7,7 @@ import pytest
 import reference
 import tvm_ffi
 from tensors import TOLERANCES, poisoned, put, random, shape_of
+from trial import last_report
 
 import tvm_cudnn
 
@@ -58,12 +59,6 @@ def query(name, y_shape, *rest, x_shape=(2, 9, 12, 16)):
     arrays = [np.array(value, np.int32) for value in values]
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
     return function(name)(NHWC, 2, *pointers, "float16", "float32", 1, *rest), arrays[-1].tolist()
-
-
-def last_report(device):
-    return [r for r in tvm_cudnn.reports() if (r.environment.device == "CPU") == (device == "cpu")][
-        -1
-    ]
 
 
 @pytest.mark.parametrize("rank", [2, 3])

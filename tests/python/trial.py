@@ -8,8 +8,13 @@ import properties
 import tvm_ffi
 from views import Arena, Memory, changed_outside
 
-from tvm_cudnn import Problem
+from tvm_cudnn import Problem, reports
 from tvm_cudnn.bench.case import Case
+
+
+def last_report(device):
+    on_cpu = device == "cpu"
+    return [report for report in reports() if (report.environment.device == "CPU") == on_cpu][-1]
 
 
 def _place(case, call, arena, rng):

@@ -1,6 +1,5 @@
 """The program behind scripts/demo. It downloads its weights and labels from huggingface.co."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,24 +8,18 @@ import pytest
 
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
+import classify
+import imagenet
+import resnet18
 import safetensors.numpy
 from graphs import plugin_calls
+from processes import run
 
-EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
-
-
-@pytest.fixture(autouse=True)
-def examples_on_path(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-
-
-def classify(*arguments):
-    command = [sys.executable, EXAMPLES / "classify.py", *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
+DEMO = sys.executable, classify.__file__
 
 
 def test_the_demo_names_its_device_its_plans_and_the_cat():
-    result = classify("--cpu")
+    result = run(*DEMO, "--cpu")
     assert result.returncode == 0, result.stderr
     assert "CPU backend" in result.stdout
     assert result.stdout.count("-> reference") == 16
@@ -36,7 +29,7 @@ def test_the_demo_names_its_device_its_plans_and_the_cat():
 
 
 def test_a_missing_photo_is_named(tmp_path):
-    result = classify(tmp_path / "absent.jpg")
+    result = run(*DEMO, tmp_path / "absent.jpg")
     assert result.returncode == 1
     assert result.stderr == (
         f"error: cannot read the image {tmp_path / 'absent.jpg'}: No such file or directory\n"
@@ -44,31 +37,23 @@ def test_a_missing_photo_is_named(tmp_path):
 
 
 def test_missing_labels_are_named(tmp_path):
-    import imagenet
-
     with pytest.raises(ValueError, match=r"cannot read the labels .*absent\.json: No such file"):
         imagenet.load_labels(tmp_path / "absent.json")
 
 
-def test_a_bad_setting_is_one_line_of_error(monkeypatch):
-    monkeypatch.setenv("TVM_CUDNN_LOG", "loud")
-    result = classify("--cpu")
+def test_a_bad_setting_is_one_line_of_error():
+    result = run(*DEMO, "--cpu", TVM_CUDNN_LOG="loud")
     assert result.returncode == 1
     assert result.stderr.startswith("error: TVM_CUDNN_LOG cannot be 'loud'")
 
 
-def test_a_failed_download_names_the_flags_for_local_files(monkeypatch, tmp_path):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
-    result = classify("--cpu")
+def test_a_failed_download_names_the_flags_for_local_files(tmp_path):
+    result = run(*DEMO, "--cpu", HF_HUB_OFFLINE=1, HF_HUB_CACHE=tmp_path)
     assert result.returncode == 1
     assert "pass --weights and --labels" in result.stderr
 
 
 def test_a_file_of_the_wrong_kind_is_named():
-    import imagenet
-    import resnet18
-
     for read, complaint in [
         (imagenet.load_photo, "is not an image"),
         (imagenet.load_labels, "is not JSON with an id2label"),
@@ -87,8 +72,6 @@ def test_a_file_of_the_wrong_kind_is_named():
     ],
 )
 def test_another_models_weights_are_refused(tmp_path, changes, complaint):
-    import resnet18
-
     tensors = safetensors.numpy.load_file(resnet18.download_weights()) | changes
     path = tmp_path / "model.safetensors"
     safetensors.numpy.save_file({k: v for k, v in tensors.items() if v is not None}, path)
@@ -97,8 +80,5 @@ def test_another_models_weights_are_refused(tmp_path, changes, complaint):
 
 
 def test_the_gpu_build_offloads_all_twenty_convolutions_and_the_classifier():
-    import classify
-    import resnet18
-
     mod = resnet18.build(resnet18.download_weights())
     assert plugin_calls(classify.compile_for_gpu(mod, "sm_90")) == 21

@@ -5,14 +5,7 @@ import pytest
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import (
-    assert_same_results,
-    graph,
-    inner_operations,
-    offload,
-    random,
-    weight,
-)
+from graphs import assert_same_results, graph, inner_operations, offload, random, weight
 from tvm.relax import op
 
 

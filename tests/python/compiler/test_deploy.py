@@ -1,35 +1,20 @@
 """examples/deploy, step by step as docs/deployment.md gives it, with only TVM's runtime."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import reference
-
-pytest.importorskip("tvm")
-
 import tvm
-import tvm_ffi
+from processes import EXAMPLES, build_with_cmake, output_of, run
 from tvm_runtime import HAS_COMPILER, bundled_models
 
 import tvm_cudnn
 from tvm_cudnn import deploy
 
-EXAMPLE = Path(__file__).resolve().parents[3] / "examples" / "deploy"
-
-
-def call(*command):
-    environment = os.environ | {"TVM_USE_RUNTIME_LIB": "1"}
-    return subprocess.run(command, capture_output=True, text=True, env=environment)
-
-
-def output_of(*command):
-    result = call(*command)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+EXAMPLE = EXAMPLES / "deploy"
+RUNTIME_ONLY = {"TVM_USE_RUNTIME_LIB": "1"}
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -54,19 +39,14 @@ def export(device, tmp_path_factory):
 def plans(export, device, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plans")
     tune = sys.executable, "-m", "tvm_cudnn.cli", "tune", export / "workload.txt"
-    output_of(*tune, "--device", device, "--plan-dir", folder)
+    output_of(*tune, "--device", device, "--plan-dir", folder, **RUNTIME_ONLY)
     return folder
 
 
 @pytest.fixture(scope="module")
 def cpp_program(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cpp")
-    package = output_of(sys.executable, "-m", "tvm_cudnn.config", "--cmakedir").strip()
-    libraries = Path(tvm.__file__).parent / "lib"
-    options = f"-Dtvm_cudnn_DIR={package}", f"-DTVM_LIBRARY_DIR={libraries}"
-    ffi = f"-Dtvm_ffi_ROOT={Path(tvm_ffi.core.__file__).parent}"
-    output_of("cmake", "-S", EXAMPLE, "-B", folder, *options, ffi)
-    output_of("cmake", "--build", folder)
+    build_with_cmake(EXAMPLE, folder, f"-DTVM_LIBRARY_DIR={Path(tvm.__file__).parent / 'lib'}")
     return folder / "run"
 
 
@@ -85,11 +65,12 @@ def test_the_export_runs_from_the_stored_plans_and_nowhere_else(
     program, export, plans, device, tmp_path
 ):
     model, image, before = export / "model.so", export / "image.bin", contents(plans)
-    scores = np.array(output_of(*program, model, plans, image, device).split(), np.float32)
+    printed = output_of(*program, model, plans, image, device, **RUNTIME_ONLY)
+    scores = np.array(printed.split(), np.float32)
     assert reference.relative_error(scores, np.load(export / "scores.npy")) < 5e-3
     assert contents(plans) == before
 
-    untuned = call(*program, model, tmp_path, image, device)
+    untuned = run(*program, model, tmp_path, image, device, **RUNTIME_ONLY)
     assert untuned.returncode == 1
     assert "plan_store is require" in untuned.stderr
     assert contents(tmp_path) == {}
@@ -97,7 +78,8 @@ def test_the_export_runs_from_the_stored_plans_and_nowhere_else(
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
 def test_an_image_of_the_wrong_size_is_named(program, export, device, tmp_path):
-    result = call(*program, export / "model.so", tmp_path, export / "workload.txt", device)
+    model, text = export / "model.so", export / "workload.txt"
+    result = run(*program, model, tmp_path, text, device, **RUNTIME_ONLY)
     assert result.returncode == 1
     assert "workload.txt is not an image of 12288 bytes" in result.stderr
 
@@ -123,4 +105,4 @@ def test_without_a_gpu_loading_and_compiling_say_why():
         "tvm.get_global_func('tvm_callback_cuda_compile')('')"
     )
     reason = f"cannot compile TVM's kernels: {tvm_cudnn._core.why_no_cuda()}"
-    assert reason in call(sys.executable, "-c", program).stderr
+    assert reason in run(sys.executable, "-c", program, **RUNTIME_ONLY).stderr

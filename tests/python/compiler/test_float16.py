@@ -21,11 +21,14 @@ from tvm.relax import op
 from tvm_cudnn.relax import offload_report, to_float16
 
 
+def bindings(mod):
+    return [binding for block in mod["main"].body.blocks for binding in block.bindings]
+
+
 def convolution_input_types(mod):
     return [
         [str(argument.ty.dtype) for argument in binding.value.args]
-        for block in mod["main"].body.blocks
-        for binding in block.bindings
+        for binding in bindings(mod)
         if isinstance(binding.value, relax.Call) and "conv" in binding.value.op.name
     ]
 
@@ -58,10 +61,6 @@ def test_types_do_not_change_unasked():
     x, w = random((1, 4, 5, 5), (4, 4, 3, 3))
     got = run(offload(graph(op.nn.conv2d, x, w)), x, w)
     assert reference.relative_error(got, reference.conv(x, w)) < 1e-6
-
-
-def bindings(mod):
-    return [binding for block in mod["main"].body.blocks for binding in block.bindings]
 
 
 def test_activations_stay_float16_through_pools_gates_and_residuals():

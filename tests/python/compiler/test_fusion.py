@@ -9,7 +9,7 @@ import reference
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import graph, offload, operations, random, run
+from graphs import emit, graph, offload, operations, random, run
 from tvm import relax
 from tvm.relax import op
 
@@ -194,7 +194,7 @@ def test_a_convolution_does_not_move_past_a_write_to_its_input():
 def test_a_convolution_does_not_move_past_an_in_place_operation():
     def body(x, w):
         doubled = x + x
-        y = relax.BlockBuilder.current().emit(conv(doubled, w))
+        y = emit(conv(doubled, w))
         return relax.Tuple([doubled * x, op.astype(y, "float16")])
 
     mod = relax.transform.DataflowUseInplaceCalls()(graph(body, X, W))

@@ -1,20 +1,14 @@
 """Compiled models on the GPU: built on the spot, or from scripts/bundle if there is no compiler."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import reference
-
-pytest.importorskip("tvm")
-
 import tvm
 from tvm_runtime import HAS_COMPILER, bundled_models, gpu, gpu_arch, run_graph
 from upstream_cases import CASES, run_case, tolerance
 
 pytestmark = pytest.mark.gpu
 
-EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 EGYPTIAN_CAT = 285
 
 
@@ -35,13 +29,12 @@ def small_models(tmp_path_factory):
 
 
 @pytest.fixture
-def resnet_folder(tmp_path, monkeypatch):
+def resnet_folder(tmp_path):
     if not HAS_COMPILER:
         if not (bundled_models() / "resnet18.so").exists():
             pytest.skip("the bundle was made without resnet18")
         return bundled_models()
     pytest.importorskip("timm")
-    monkeypatch.syspath_prepend(EXAMPLES)
     from export_models import export_resnet
 
     export_resnet(tmp_path, gpu_arch())

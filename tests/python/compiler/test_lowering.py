@@ -5,12 +5,7 @@ import pytest
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import (
-    cuda_target,
-    emit,
-    graph,
-    weight,
-)
+from graphs import cuda_target, emit, graph, weight
 from tvm import relax
 from tvm.relax import op
 

@@ -1,16 +1,11 @@
 """Whole models on the GPU against PyTorch. tests/models/build_models.py exports them."""
 
 import os
-import sys
 from pathlib import Path
-
-import pytest
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "models"))
-pytest.importorskip("tvm")
 
 import catalog
 import exports
+import pytest
 import tvm
 
 pytestmark = pytest.mark.gpu

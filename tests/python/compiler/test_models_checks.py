@@ -1,16 +1,9 @@
 """The checks that the whole models' tests and benchmark rest on."""
 
-import sys
-from pathlib import Path
-
-import numpy as np
-import pytest
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "models"))
-sys.path.append(str(Path(__file__).resolve().parents[3] / "benchmarks"))
-
 import catalog
 import models_profile
+import numpy as np
+import pytest
 
 WANT, OTHER = np.full((2, 5), 100.0), np.full((2, 5), 101.0)
 
@@ -81,6 +74,5 @@ def test_only_a_transpose_that_moves_data_between_convolutions_counts(size, inne
             x = relax.call_dps_packed("tvm_cudnn.conv.forward", (x,), ty)
         return relax.op.permute_dims(x, [0, 3, 1, 2])
 
-    assert (
-        len(inner_layout_changes(graph(body, relax.TensorType((2, 5, 5, 8), "float32")))) == inner
-    )
+    mod = graph(body, relax.TensorType((2, 5, 5, 8), "float32"))
+    assert len(inner_layout_changes(mod)) == inner

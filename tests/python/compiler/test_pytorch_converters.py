@@ -1,20 +1,14 @@
 """A converter sees only a node's arguments and the importer's builder, so PyTorch is not needed."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import reference
 
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
-from types import SimpleNamespace
-
-from graphs import (
-    emit,
-    graph,
-    offload,
-    random,
-    run,
-)
+from graphs import emit, graph, offload, random, run
 from tvm import relax
 from tvm.relax import op
 

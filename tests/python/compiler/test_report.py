@@ -5,15 +5,7 @@ import pytest
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import (
-    batch_norm,
-    emit,
-    graph,
-    offload,
-    random,
-    run,
-    weight,
-)
+from graphs import batch_norm, emit, graph, offload, random, run, weight
 from tvm import relax
 from tvm.relax import op
 

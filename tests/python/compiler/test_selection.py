@@ -1,7 +1,5 @@
 """`tvm.compile` picks the plugin by the target's libs. These fail if TVM's pipeline changes."""
 
-import os
-import subprocess
 import sys
 
 import pytest
@@ -10,6 +8,7 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
 from graphs import cuda_target, graph, plugin_calls, random
+from processes import run
 from tvm import relax
 
 from tvm_cudnn.relax import hook
@@ -27,9 +26,8 @@ def pass_names(passes):
     return [each.info.name for each in passes]
 
 
-def python(code, **environment):
-    command = [sys.executable, "-W", "error::UserWarning", "-c", code]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+def python(code, **variables):
+    return run(sys.executable, "-W", "error::UserWarning", "-c", code, **variables)
 
 
 @pytest.mark.parametrize("libs", [["cudnn"], ["cublas", "cudnn"]])
