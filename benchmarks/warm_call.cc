@@ -1,8 +1,10 @@
 // Measures the host time of a workload's first layer, as ever more other plans fill the cache.
+#include <algorithm>
 #include <cstdio>
 
 #include "device/owners.h"
 #include "main.h"
+#include "planning/stopwatch.h"
 #include "registry/benchmark.h"
 #include "tvm_cudnn/tvm_cudnn.h"
 
@@ -11,6 +13,7 @@ namespace {
 
 constexpr DLDevice kGpu = {kDLCUDA, 0};
 constexpr int64_t kLongest = 4000;
+constexpr int kRounds = 7;
 
 // A problem of its own for each length.
 void CallWithLength(int64_t length, void* memory) {
@@ -29,15 +32,24 @@ void Run(const std::string& workload) {
   const Problem problem = ReadWorkload(workload).front().problem;
   const auto memory = Make<Owner<void*, cudaFree>>(
       "cudaMalloc", [](void** made) { return cudaMalloc(made, 2 * kLongest * sizeof(float)); });
-  int64_t others = 0;
-  for (const int64_t wanted : {int64_t{0}, int64_t{100}, kLongest}) {
-    {
-      const ScopedSettings cheap({{"plan", "kernels:direct"}, {"verify", "false"}});
-      while (others < wanted) CallWithLength(++others, memory.get());
+  // The sizes take turns, so that a drift of the clock favours none.
+  std::map<int64_t, std::vector<double>> times;
+  for (int round = 0; round < kRounds; ++round) {
+    ReleaseMemory();
+    int64_t others = 0;
+    for (const int64_t wanted : {int64_t{0}, int64_t{100}, kLongest}) {
+      {
+        const ScopedSettings cheap({{"plan", "kernels:direct"}, {"verify", "false"}});
+        while (others < wanted) CallWithLength(++others, memory.get());
+      }
+      CheckStatus(cudaDeviceSynchronize(), "filling the cache");
+      times[others].push_back(bench::Measure(problem, kGpu, {}).host_us.value());
     }
-    CheckStatus(cudaDeviceSynchronize(), "filling the cache");
-    std::printf("%4ld other plans: %.2f us a call\n", others,
-                bench::Measure(problem, kGpu, {}).host_us.value());
+  }
+  for (const auto& [others, each] : times) {
+    const auto [least, most] = std::minmax_element(each.begin(), each.end());
+    std::printf("%4ld other plans: %.2f us a call (%.2f to %.2f)\n", others, Median(each), *least,
+                *most);
   }
 }
 
