@@ -29,6 +29,8 @@ class ScriptedProfiler : public HostProfiler {
     return times;
   }
 
+  std::chrono::steady_clock::time_point Now() const override { return script_.host_clock; }
+
  private:
   Script& script_;
 };
@@ -71,6 +73,7 @@ class ScriptedPlan : public Plan {
     const Call call{problem_, operands, static_cast<char*>(workspace)};
     ++engine_.runs;
     script_.clock_us += engine_.time_us;
+    script_.host_clock += std::chrono::microseconds(engine_.host_us);
     engine_.before_run(call);
     exact_->Run(operands, workspace, stream);
     engine_.after_run(call);

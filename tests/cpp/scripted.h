@@ -23,6 +23,7 @@ struct Call {
 struct Engine {
   PlanId id;
   double time_us = 0;
+  int host_us = 0;
   int64_t workspace_bytes = 0;
   Traits traits = {/*cudnn=*/true};
   Tier tier = Tier::kHeuristic;
@@ -52,6 +53,7 @@ struct Script {
   std::function<void(const std::string& backend, const Query&)> on_list = [](auto&, auto&) {};
 
   double clock_us = 0;
+  std::chrono::steady_clock::time_point host_clock;
   int timings = 0;
   std::function<void(const std::string& name)> on_range = [](auto&) {};  // "" ends one.
 };

@@ -56,6 +56,27 @@ TEST_F(Timing, ANearTieGoesToTheSmallerWorkspace) {
   EXPECT_EQ(FreshWinner(), "graph:1");
 }
 
+TEST_F(Timing, ANearTieGoesToClearlyLessHostTimeBeforeLessWorkspace) {
+  Add("classic:1", 100).host_us = 60;
+  Engine& light = Add("graph:1", 102);
+  light.workspace_bytes = 4096;
+  light.host_us = 12;
+  EXPECT_EQ(FreshWinner(), "graph:1");
+  light.host_us = 50;
+  EXPECT_EQ(FreshWinner(), "classic:1");
+}
+
+TEST_F(Timing, HostTimeOutweighsNeitherAClearLeadNorALargerGainOnTheDevice) {
+  Engine& heavy = Add("classic:1", 10);
+  Engine& light = Add("graph:1", 10.5);
+  heavy.host_us = 30;
+  light.host_us = 12;
+  EXPECT_EQ(FreshWinner(), "classic:1");
+  heavy.time_us = 2000;
+  light.time_us = 2050;
+  EXPECT_EQ(FreshWinner(), "classic:1");
+}
+
 TEST_F(Timing, RunsOnRandomData) {
   std::set<float> values;
   Add("graph:1", 10);

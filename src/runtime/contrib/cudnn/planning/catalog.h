@@ -21,6 +21,7 @@ struct Trial {
   std::optional<Candidate> candidate = std::nullopt;  // Unset until a bare id has been resolved.
   std::string compiled = {};
   std::shared_ptr<const Plan> plan = nullptr;
+  double host_us = 0;  // Of a call, once it has been timed.
 };
 
 enum class Routes { kAll, kDirect, kRewritten };

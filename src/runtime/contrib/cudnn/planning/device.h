@@ -1,6 +1,7 @@
 #ifndef TVM_CUDNN_PLANNING_DEVICE_H_
 #define TVM_CUDNN_PLANNING_DEVICE_H_
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -36,6 +37,11 @@ class Profiler {
 
   /// The microseconds of each of `repeats` runs of the work. Throws as Run does.
   virtual std::vector<double> Time(const Work& work, int repeats) = 0;
+
+  /// The clock by which the host's part of a call is timed.
+  virtual std::chrono::steady_clock::time_point Now() const {
+    return std::chrono::steady_clock::now();
+  }
 };
 
 /// The results of a bare convolution, in the shape of the output, which they may be.

@@ -1,6 +1,7 @@
 #include "planning/stopwatch.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "tvm_cudnn/error.h"
 
@@ -44,7 +45,10 @@ Work Stopwatch::Calls(const Plan& plan, int count) {
   }
   return [this, &plan, count](Stream stream) {
     for (int i = 0; i < count; ++i) {
+      const auto start = profiler_.Now();
       plan.Run(sets_[next_set_++ % sets_.size()].operands(), workspace_->data(), stream);
+      const std::chrono::duration<double, std::micro> spent = profiler_.Now() - start;
+      least_host_us_ = std::min(least_host_us_, spent.count());
     }
   };
 }
@@ -55,15 +59,19 @@ std::vector<double> Stopwatch::TimeCalls(const Plan& plan, int count, int repeat
   return times;
 }
 
-double Stopwatch::Screen(const Plan& plan, double best_us) {
+Stopwatch::Estimate Stopwatch::Screen(const Plan& plan, double best_us) {
+  least_host_us_ = std::numeric_limits<double>::infinity();
   profiler_.Run(Calls(plan, 1));  // The first run loads the kernels.
   const auto faster_of_two = [&](int count) {
     const std::vector<double> times = TimeCalls(plan, count, 2);
     return *std::min_element(times.begin(), times.end());
   };
-  const double once = faster_of_two(1);
-  if (once > 2 * best_us + kLaunchUs || once > kScreenRunUs) return once;
-  return faster_of_two(std::max(CallsWithin(kScreenRunUs, once), static_cast<int>(sets_.size())));
+  double device_us = faster_of_two(1);
+  if (device_us <= std::min(2 * best_us + kLaunchUs, kScreenRunUs)) {
+    device_us = faster_of_two(
+        std::max(CallsWithin(kScreenRunUs, device_us), static_cast<int>(sets_.size())));
+  }
+  return {device_us, least_host_us_};
 }
 
 std::vector<double> Stopwatch::Measure(const Plan& plan, double estimate_us) {

@@ -16,8 +16,13 @@ class Stopwatch {
   /// Throws OutOfMemory if not even one set of operands fits.
   Stopwatch(Profiler& profiler, const Problem& problem);
 
-  /// A first estimate in microseconds, with little effort for a plan far slower than `best_us`.
-  double Screen(const Plan& plan, double best_us);
+  struct Estimate {
+    double device_us;
+    double host_us;  // The least that it took to enqueue a call.
+  };
+
+  /// A first estimate, with little effort for a plan far slower than `best_us`.
+  Estimate Screen(const Plan& plan, double best_us);
 
   /// Microseconds a call, from each of several longer runs.
   std::vector<double> Measure(const Plan& plan, double estimate_us);
@@ -29,6 +34,7 @@ class Stopwatch {
   Profiler& profiler_;
   std::vector<Scratch> sets_;
   size_t next_set_ = 0;
+  double least_host_us_ = 0;
   std::optional<GuardedBuffer> workspace_;
 };
 

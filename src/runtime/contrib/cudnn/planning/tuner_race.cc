@@ -1,9 +1,9 @@
 // The part of the tuner that builds candidates side by side and times them.
 #include <algorithm>
 #include <future>
-#include <limits>
 #include <thread>
 
+#include "planning/ranking.h"
 #include "planning/stopwatch.h"
 #include "planning/timing_turn.h"
 #include "planning/tuner.h"
@@ -15,27 +15,6 @@ constexpr size_t kMostThreads = 16;
 constexpr size_t kMostFinalists = 5;
 constexpr double kFinalistMargin = 1.25;
 constexpr int kRounds = 3;
-constexpr double kNearTie = 1.01;
-constexpr double kNever = std::numeric_limits<double>::infinity();
-
-double TimeOf(const Trial& trial) {
-  return trial.plan ? trial.report.time_us.value_or(kNever) : kNever;
-}
-
-void SortByTime(std::vector<Trial>& trials) {
-  std::stable_sort(trials.begin(), trials.end(),
-                   [](const Trial& a, const Trial& b) { return TimeOf(a) < TimeOf(b); });
-}
-
-// Among the trials that nearly tie with the fastest, less workspace comes first.
-void BreakTies(std::vector<Trial>& trials) {
-  const double limit = TimeOf(trials.front()) * kNearTie;
-  const auto slower = std::find_if(trials.begin(), trials.end(),
-                                   [&](const Trial& trial) { return TimeOf(trial) >= limit; });
-  std::stable_sort(trials.begin(), slower, [](const Trial& a, const Trial& b) {
-    return a.report.workspace_bytes < b.report.workspace_bytes;
-  });
-}
 
 }  // namespace
 
@@ -48,8 +27,7 @@ void Tuner::Race(std::vector<Trial> trials) {
       std::count_if(trials.begin(), trials.end(), [](const Trial& trial) { return !!trial.plan; });
   if (built > 1) {
     TimeAll(trials, std::max(budget / 2, budget - (Clock::now() - start)));
-    SortByTime(trials);
-    BreakTies(trials);
+    Rank(trials);
   }
   for (Trial& trial : trials) {
     if (trial.report.outcome == Outcome::kUntried && !trial.report.time_us) {
@@ -99,8 +77,10 @@ void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
   for (Trial& trial : trials) {
     if (!trial.plan || (best < kNever && Clock::now() >= deadline)) continue;
     Attempt(trial, [&] {
-      trial.report.time_us = stopwatch->Screen(*trial.plan, best);
-      best = std::min(best, *trial.report.time_us);
+      const Stopwatch::Estimate estimate = stopwatch->Screen(*trial.plan, best);
+      trial.report.time_us = estimate.device_us;
+      trial.host_us = estimate.host_us;
+      best = std::min(best, estimate.device_us);
       ++plans_timed_;
     });
   }
