@@ -97,13 +97,12 @@ TEST_F(Denial, KnowsTheBackwardFilterFaultOfCudnn8_2_1) {
 }
 
 TEST_F(Denial, ADeniedWinnerNeverRunsNotEvenInItsBackendsOwnSearch) {
-  Add("graph:1", 30);
   Engine& denied = Add("classic:2", 10);
   Add("classic:3", 20);
-  on_list = [](const std::string& backend, const Query& query) {
-    EXPECT_EQ(query.may_time, backend != "classic");
-  };
-  const Report report = Choose(Denying(R"([{"reason": "it hangs", "algorithm": 2}])"));
+  on_list = [](const std::string&, const Query& query) { EXPECT_FALSE(query.may_time); };
+  SettingValues settings = Denying(R"([{"reason": "it hangs", "algorithm": 2}])");
+  settings["backends"] = "classic";
+  const Report report = Choose(settings);
   EXPECT_EQ(report.chosen()->id, "classic:3");
   EXPECT_EQ(Fate(report, "classic:2"), "denied: it hangs");
   EXPECT_EQ(denied.builds, 0);

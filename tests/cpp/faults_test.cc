@@ -48,8 +48,9 @@ TEST_F(Faults, ABackendsOwnSearchThatFaultedIsNotRunAgain) {
   on_list = [](const std::string& backend, const Query& query) {
     if (backend == "classic" && query.may_time) throw DeviceFault("an illegal memory access");
   };
-  EXPECT_ERROR(DeviceFault, Choose(), "classic:search");
-  EXPECT_EQ(Winner(), "graph:2");
+  Add("classic:0", 30);
+  EXPECT_ERROR(DeviceFault, Choose({{"backends", "classic"}}), "classic:search");
+  EXPECT_EQ(Winner({{"backends", "classic"}}), "classic:0");
 }
 
 TEST_F(Faults, APlanThatHasNotRunIsNotBlamed) {

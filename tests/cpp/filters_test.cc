@@ -88,6 +88,9 @@ TEST_F(Filters, BackendsAreToldWhatTheSettingsAllow) {
   EXPECT_EQ(seen.mode, HeuristicMode::kB);
   EXPECT_FALSE(seen.tensor_ops);
   EXPECT_EQ(seen.workspace_limit, 3 << 20);
+  EXPECT_FALSE(seen.may_time);
+  Add("classic:7", 10);
+  Choose({{"backends", "classic"}});
   EXPECT_TRUE(seen.may_time);
 }
 

@@ -104,11 +104,11 @@ TEST_F(Serving, IfNothingFitsOrMaySwitchTheErrorSaysHowMuchAndTheNextCallWorks) 
 }
 
 TEST_F(Serving, TuningHoldsUpNeitherOtherProblemsNorACaptureOfTheSameOne) {
-  Request request = RequestWith({{"verify", "false"}});
+  Request request = RequestWith({{"verify", "false"}, {"backends", "graph"}});
   std::promise<void> started;
   std::promise<void> gate;
-  on_list = [&](const std::string& backend, const Query& query) {
-    if (backend != "graph" || !query.may_time) return;
+  on_list = [&](const std::string&, const Query& query) {
+    if (!query.may_time) return;
     started.set_value();
     gate.get_future().wait();
   };

@@ -58,7 +58,6 @@ Lineup Upstream(const Platform& platform, const Problem& problem) {
   plain.epilogue.clear();
   Query query;
   query.may_time = true;
-  query.alone = true;
   query.workspace_limit = kWorkspaceLimit;
   return BuildAll(classic, problem, {classic.List(plain, query).at(0)});
 }

@@ -43,14 +43,9 @@ __device__ __noinline__ float SumAgain(const FlatConvolution& convolution, const
   const auto* first = static_cast<const __half*>(operands[convolution.inputs[0]]);
   const auto* second = static_cast<const __half*>(operands[convolution.inputs[1]]);
   float sum = 0;
-  const auto add = [&](int64_t i, int64_t j) {
+  convolution.ForEachProductBeforeEpilogue(offset, [&](int64_t i, int64_t j) {
     sum += __half2float(first[i]) * __half2float(second[j]);
-  };
-  if (convolution.pass == Pass::kForward) {
-    convolution.ForEachProduct<Pass::kForward>(offset, add);
-  } else {
-    convolution.ForEachProduct<Pass::kBackwardData>(offset, add);
-  }
+  });
   return sum;
 }
 

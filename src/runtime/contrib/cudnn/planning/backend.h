@@ -17,6 +17,9 @@ using Stream = void*;
 /// Raise it when an id of the kernels backend, or of a rewrite, comes to mean something else.
 inline constexpr int kKernelsVersion = 1;
 
+/// Past this batch, a CUDA grid's limit, cuDNN is left with its slowest kernels.
+inline constexpr int64_t kMostImages = 65535;
+
 /// A way to run one problem. Any number of threads may run it at once.
 class Plan {
  public:
@@ -58,7 +61,6 @@ struct Query {
   bool tensor_ops = true;  // Whether the filters would let tensor cores through.
   bool may_time = false;   // Whether the backend may run its engines to rank them.
   int64_t workspace_limit = 0;
-  bool alone = false;    // Whether the settings leave out every other backend.
   bool unfused = false;  // Whether a rewrite has taken the problem's epilogue away.
   std::optional<int> enough = std::nullopt;  // A backend may stop after this many offers.
 };

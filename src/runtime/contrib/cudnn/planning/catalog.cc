@@ -46,10 +46,10 @@ int DepthwiseRank(const Problem& problem, const Candidate& candidate) {
   return SuitsGroupedEngines(problem) ? 0 : 2;
 }
 
-// Past these limits cuDNN is left with its slowest kernels.
+// cuDNN's fast kernels also count elements in 32 bits.
 bool IsOversized(const Problem& problem) {
-  return problem.n > 65535 || std::max(Describe(problem, Role::kX).elements(),
-                                       Describe(problem, Role::kY).elements()) > INT32_MAX;
+  return problem.n > kMostImages || std::max(Describe(problem, Role::kX).elements(),
+                                             Describe(problem, Role::kY).elements()) > INT32_MAX;
 }
 
 }  // namespace

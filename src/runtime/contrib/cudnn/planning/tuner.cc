@@ -81,12 +81,12 @@ void Tuner::TakeFirst(Tier tier, Routes routes) {
 }
 
 Query Tuner::QueryFor(Tier tier, bool timed) const {
-  return {tier,
-          settings_.heuristic_mode,
-          AllowsTensorOps(settings_, environment_.cudnn, problem_.dtype),
-          timed,
-          WorkspaceLimit(settings_),
-          settings_.backends.only.size() == 1};
+  // cudnnFind captures CUDA graphs, which makes other threads' device-wide waits fail. So a backend
+  // runs a search of its own only for a caller who asked for it alone.
+  const bool may_time = timed && settings_.backends.only.size() == 1;
+  return {tier, settings_.heuristic_mode,
+          AllowsTensorOps(settings_, environment_.cudnn, problem_.dtype), may_time,
+          WorkspaceLimit(settings_)};
 }
 
 std::vector<Trial> Tuner::List(const Backends& backends, const Query& query, Routes routes) {

@@ -23,6 +23,13 @@ class FlatConvolution {
     }
   }
 
+  /// The same for a pass that takes an epilogue, and is known only at run time.
+  template <typename Body>
+  TVM_CUDNN_ANYWHERE void ForEachProductBeforeEpilogue(int64_t offset, const Body& body) const {
+    if (pass == Pass::kForward) return ForEachProduct<Pass::kForward>(offset, body);
+    ForEachProduct<Pass::kBackwardData>(offset, body);
+  }
+
   Pass pass;
   std::array<Role, 2> inputs;
 

@@ -10,6 +10,18 @@
 namespace tvm_cudnn {
 namespace {
 
+// What each pass calls the operands.
+constexpr std::array<PerRole<std::string_view>, 3> kNames = {{
+    {{"x", "w", "scale", "bias", "residual", "y"}},
+    {{"dx", "w", "scale", "bias", "residual", "dy"}},
+    {{"x", "dw", "scale", "bias", "residual", "dy"}},
+}};
+
+Role OutputIn(Pass pass) {
+  if (pass == Pass::kForward) return Role::kY;
+  return pass == Pass::kBackwardData ? Role::kX : Role::kW;
+}
+
 Dims Shape(int64_t outer, int64_t channels, const Dims& spatial) {
   Dims dims = {outer, channels};
   for (const int64_t extent : spatial) dims.push_back(extent);
@@ -74,10 +86,7 @@ std::array<Role, 2> InputsOf(Pass pass) {
           pass == Pass::kBackwardFilter ? Role::kX : Role::kW};
 }
 
-Role OutputOf(const Problem& problem) {
-  if (problem.pass == Pass::kForward) return Role::kY;
-  return problem.pass == Pass::kBackwardData ? Role::kX : Role::kW;
-}
+Role OutputOf(const Problem& problem) { return OutputIn(problem.pass); }
 
 std::vector<Role> RolesOf(const Problem& problem) {
   const auto [first, second] = InputsOf(problem.pass);
@@ -91,21 +100,16 @@ std::vector<Role> RolesOf(const Problem& problem) {
 
 std::string_view Name(Pass pass) { return kPassNames.at(static_cast<size_t>(pass)); }
 
-std::string_view Name(Role role) {
-  constexpr PerRole<std::string_view> kNames = {{"x", "w", "scale", "bias", "residual", "y"}};
-  return kNames[role];
-}
+std::string_view Name(Role role) { return kNames[0][role]; }
 
 std::array<std::string_view, 3> TensorNames(Pass pass) {
-  if (pass == Pass::kForward) return {"x", "w", "y"};
-  if (pass == Pass::kBackwardData) return {"dy", "w", "dx"};
-  return {"dy", "x", "dw"};
+  const PerRole<std::string_view>& names = kNames.at(static_cast<size_t>(pass));
+  const auto [first, second] = InputsOf(pass);
+  return {names[first], names[second], names[OutputIn(pass)]};
 }
 
 std::string NameIn(Pass pass, Role role) {
-  const Role wanted = pass == Pass::kBackwardData ? Role::kX : Role::kW;
-  const bool gradient = pass != Pass::kForward && (role == Role::kY || role == wanted);
-  return (gradient ? "d" : "") + std::string(Name(role));
+  return std::string(kNames.at(static_cast<size_t>(pass))[role]);
 }
 
 bool IsPerChannel(Role role) { return role == Role::kScale || role == Role::kBias; }

@@ -8,7 +8,6 @@
 namespace tvm_cudnn {
 namespace {
 
-constexpr int64_t kMostImages = 65535;
 constexpr int64_t kMostWholeBytes = int64_t{1} << 30;
 constexpr int64_t kMostPartBytes = kMostWholeBytes / 2;
 constexpr int64_t kMostUsefulParts = 1024;

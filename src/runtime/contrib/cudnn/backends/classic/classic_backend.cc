@@ -116,9 +116,7 @@ class ClassicBackend : public Backend {
     const bool tensor_ops = query.tensor_ops && first_tier;
     const ClassicDescriptors descriptors(problem, tensor_ops);
     // cudnnFind times only the bare convolution, whose ranking says little about the fused one.
-    // It also captures CUDA graphs, which makes other threads' device-wide waits fail, so it runs
-    // only for a caller who asked for this backend.
-    const bool find = query.may_time && query.alone && first_tier && problem.epilogue.empty();
+    const bool find = query.may_time && first_tier && problem.epilogue.empty();
     std::vector<Offer> offers;
     for (const auto& result :
          find ? Find(problem, descriptors, query) : Guess(problem, descriptors)) {

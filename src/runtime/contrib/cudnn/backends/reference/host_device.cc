@@ -14,15 +14,10 @@ namespace {
 
 double SumAgain(const FlatConvolution& convolution, const Operands& operands, int64_t offset) {
   double sum = 0;
-  const auto add = [&](int64_t first, int64_t second) {
+  convolution.ForEachProductBeforeEpilogue(offset, [&](int64_t first, int64_t second) {
     sum += Load(DType::kFloat16, operands[convolution.inputs[0]], first) *
            Load(DType::kFloat16, operands[convolution.inputs[1]], second);
-  };
-  if (convolution.pass == Pass::kForward) {
-    convolution.ForEachProduct<Pass::kForward>(offset, add);
-  } else {
-    convolution.ForEachProduct<Pass::kBackwardData>(offset, add);
-  }
+  });
   return sum;
 }
 
