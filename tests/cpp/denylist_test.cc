@@ -39,6 +39,22 @@ class Denial : public Deciding {
   Traits traits_;
 };
 
+TEST_F(Denial, ARuleOnAnOperandMatchesOnlyProblemsThatHaveIt) {
+  EXPECT_FALSE(Denies(R"("problem": "bias_dtype=float32")"));
+  Pose("epilogue=bias");
+  EXPECT_TRUE(Denies(R"("problem": "bias_dtype=float32")"));
+  EXPECT_FALSE(Denies(R"("problem": "bias_dtype=float16")"));
+}
+
+TEST_F(Denial, ABuiltInRuleHoldsForBothOrdersOfTheAdditions) {
+  Add("graph:26", 10);
+  Add("graph:1", 20);
+  for (const std::string additions : {"bias+residual", "residual+bias"}) {
+    Pose("epilogue=" + additions + "+relu");
+    EXPECT_THAT(Fate(Choose(), "graph:26"), HasSubstr("denied: inexact"));
+  }
+}
+
 TEST_F(Denial, ARuleMayAskForUnevenPadding) {
   Pose("pad=1");
   EXPECT_FALSE(Denies(R"("uneven_padding": true)"));
@@ -106,6 +122,15 @@ TEST_F(Denial, ADeniedWinnerNeverRunsNotEvenInItsBackendsOwnSearch) {
   EXPECT_EQ(report.chosen()->id, "classic:3");
   EXPECT_EQ(Fate(report, "classic:2"), "denied: it hangs");
   EXPECT_EQ(denied.builds, 0);
+}
+
+TEST_F(Denial, ARuleThatOnlyARewriteCouldMatchStopsTheBackendsOwnSearchToo) {
+  Add("classic:2", 10);
+  on_list = [](const std::string&, const Query& query) { EXPECT_FALSE(query.may_time); };
+  SettingValues settings =
+      Denying(R"({"reason": "bad", "problem": "layout=NHWC", "algorithm": 2})");
+  settings["backends"] = "classic";
+  EXPECT_EQ(Winner(settings), "classic:2");
 }
 
 TEST_F(Denial, ARuleOnTheBareConvolutionAlsoDeniesItUnderUnfuse) {

@@ -118,7 +118,8 @@ class Determinism : public Deciding {
 
 TEST_F(Determinism, TakesTheFirstThatWorksWithoutTiming) {
   on_list = [](const std::string&, const Query& query) { EXPECT_FALSE(query.may_time); };
-  EXPECT_EQ(Winner({{"deterministic", "true"}, {"backends", "graph"}}), "graph:1");
+  Add("classic:0", 10);
+  EXPECT_EQ(Winner({{"deterministic", "true"}, {"backends", "classic"}}), "classic:0");
   EXPECT_EQ(Winner(deterministic_), "graph:1");
   EXPECT_EQ(timings, 0);
   EXPECT_EQ(faster_.builds, 0);

@@ -1,10 +1,9 @@
 // Threads, bounded caches and a shortage of memory.
-#include <malloc.h>
-
 #include <future>
 
 #include "deciding.h"
 #include "host_tensor.h"
+#include "load.h"
 #include "planning/planner.h"
 #include "support/text.h"
 #include "tvm_cudnn/tvm_cudnn.h"
@@ -13,21 +12,6 @@ namespace tvm_cudnn {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr int64_t kMiB = 1 << 20;
-
-void OnThreads(int count, const std::function<void(int)>& body) {
-  std::vector<std::future<void>> threads;
-  threads.reserve(count);
-  for (int i = 0; i < count; ++i) threads.push_back(std::async(std::launch::async, body, i));
-  for (auto& thread : threads) thread.get();
-}
-
-// Zero under a sanitizer, which has its own allocator.
-int64_t HeapBytes() {
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
-}
 
 class Serving : public Deciding {
  protected:
@@ -47,8 +31,9 @@ class Serving : public Deciding {
 
   // The engine that ran last when only so much memory was left.
   const Engine* RunWithin(int64_t bytes, const SettingValues& settings = {}) {
-    const Engine* last = nullptr;
-    for (Engine& engine : engines) engine.after_run = [&](const Call&) { last = &engine; };
+    last_ = nullptr;
+    for (Engine& engine : engines)
+      engine.after_run = [this, &engine](const Call&) { last_ = &engine; };
     largest_allocation = bytes;
     HostTensor y({2, 4, 4, 4});
     Operands operands;
@@ -57,9 +42,10 @@ class Serving : public Deciding {
     operands[Role::kY] = y.data();
     planner_.RunSteppingDown(RequestWith(settings), operands, nullptr);
     EXPECT_EQ(y.Values(), Convolve(x_, w_));
-    return last;
+    return last_;
   }
 
+  const Engine* last_ = nullptr;
   Engine& hungry_ = Add("graph:1", 10);
   Engine& frugal_ = Add("graph:2", 30);
   Engine& modest_ = Add("graph:3", 20);
@@ -99,12 +85,12 @@ TEST_F(Serving, IfNothingFitsOrMaySwitchTheErrorSaysHowMuchAndTheNextCallWorks) 
                 AllOf(HasSubstr("16777216 bytes"), HasSubstr(cause.first),
                       HasSubstr(request_.problem.ToString())));
     EXPECT_EQ(RunWithin(32 * kMiB, cause.second), &hungry_);
-    for (Engine& engine : engines) engine.after_run = [](const Call&) {};
   }
 }
 
 TEST_F(Serving, TuningHoldsUpNeitherOtherProblemsNorACaptureOfTheSameOne) {
-  Request request = RequestWith({{"verify", "false"}, {"backends", "graph"}});
+  Add("classic:0", 10);
+  Request request = RequestWith({{"verify", "false"}, {"backends", "classic"}});
   std::promise<void> started;
   std::promise<void> gate;
   on_list = [&](const std::string&, const Query& query) {

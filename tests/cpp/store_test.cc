@@ -143,7 +143,8 @@ TEST_F(Storing, ABackendTooShortOfMemoryToSearchListsWithoutTiming) {
   on_list = [](const std::string&, const Query& query) {
     if (query.may_time) throw OutOfMemory("no room");
   };
-  EXPECT_EQ(Winner({{"backends", "graph"}}), "graph:1:k2=4");
+  Add("classic:0", 10);
+  EXPECT_EQ(Winner({{"backends", "classic"}}), "classic:0");
   EXPECT_THAT(FilesIn(store_), IsEmpty());
 }
 

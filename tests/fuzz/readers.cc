@@ -41,7 +41,7 @@ Use ReadRules(const std::string& bytes) {
         Problem::Parse("n=2 c=4 k=4 size=6x6 filter=3x3 epilogue=scale+bias+residual");
     const Environment gpu{"GPU", 132, {9, 0, 0}, {13, 0, 0}, {9, 19, 0}, {13, 1, 0}, 1};
     denylist.Reason(problem, {PlanId::Parse("graph:1:k2=4"), problem, {}}, gpu);
-    denylist.MayDeny(problem, "classic", gpu);
+    denylist.MayDeny("classic", gpu);
   };
 }
 

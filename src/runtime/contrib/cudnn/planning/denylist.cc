@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "problem/fields.h"
-#include "support/text.h"
+#include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -35,6 +35,9 @@ constexpr std::string_view kBuiltInRules = R"json([
    "cudnn": "9.19", "backend": "graph", "engine": 61},
   {"reason": "inexact on small integers, as on n=65600 c=2 k=2 size=3 filter=2 in_place=true",
    "problem": "pass=forward dtype=float32 epilogue=bias+residual+relu",
+   "cudnn": "9.19", "backend": "graph", "engine": 26},
+  {"reason": "inexact on small integers, as with bias+residual+relu, which is the same graph",
+   "problem": "pass=forward dtype=float32 epilogue=residual+bias+relu",
    "cudnn": "9.19", "backend": "graph", "engine": 26}
 ])json";
 
@@ -42,6 +45,7 @@ constexpr std::string_view kBuiltInRules = R"json([
 bool HasFields(const Problem& problem, const KeyValues& values) {
   return std::all_of(values.begin(), values.end(), [&](const auto& item) {
     const Field& field = FindField(item.first);
+    if (field.LacksOperand(problem)) return false;
     Problem changed = problem;
     try {
       field.read(changed, item.second);
@@ -85,14 +89,9 @@ std::optional<std::string> Denylist::Reason(const Problem& problem, const Candid
   return std::nullopt;
 }
 
-bool Denylist::MayDeny(const Problem& problem, const std::string& backend,
-                       const Environment& environment) const {
-  Problem bare = problem;
-  bare.epilogue.clear();
-  return std::any_of(rules_.begin(), rules_.end(), [&](const DenyRule& rule) {
-    return AppliesTo(rule, backend, environment) &&
-           (HasFields(problem, rule.problem) || HasFields(bare, rule.problem));
-  });
+bool Denylist::MayDeny(const std::string& backend, const Environment& environment) const {
+  return std::any_of(rules_.begin(), rules_.end(),
+                     [&](const DenyRule& rule) { return AppliesTo(rule, backend, environment); });
 }
 
 }  // namespace tvm_cudnn

@@ -50,9 +50,8 @@ class Denylist {
   std::optional<std::string> Reason(const Problem& problem, const Candidate& candidate,
                                     const Environment& environment) const;
 
-  /// False if no rule could match any of the backend's candidates, with or without the epilogue.
-  bool MayDeny(const Problem& problem, const std::string& backend,
-               const Environment& environment) const;
+  /// False if no rule could match any of the backend's candidates, whatever the problem.
+  bool MayDeny(const std::string& backend, const Environment& environment) const;
 
  private:
   std::vector<DenyRule> rules_;

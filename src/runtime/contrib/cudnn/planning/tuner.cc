@@ -108,7 +108,7 @@ std::vector<Trial> Tuner::ListBackend(const Backend& backend, Query query, Route
   Trial whole{{all.ToString()}, Candidate{all, problem_, {}}};
   if (!settings_.backends.Contains(name)) return {whole};
   // A backend's own search runs all its engines, the ones that must not run included.
-  if (!faulted_.empty() || policy_.denylist.MayDeny(problem_, name, environment_)) {
+  if (!faulted_.empty() || policy_.denylist.MayDeny(name, environment_)) {
     query.may_time = false;
   }
   for (;; query.may_time = false) {

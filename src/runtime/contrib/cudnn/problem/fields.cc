@@ -117,12 +117,14 @@ Field OfOperand(Role role, std::string_view suffix,
     return write(p);
   };
   const auto write_if_used = [=](const Problem& p) {
-    const std::vector<Role> roles = RolesOf(p);
-    return std::count(roles.begin(), roles.end(), role) != 0 ? write(p) : plain(p);
+    return HasOperand(p, role) ? write(p) : plain(p);
   };
-  return {Concat(Name(role), "_", suffix), Field::kFormat,
-          [=](Problem& p, std::string_view text) { read(p, p.formats[role], text); }, write_if_used,
-          plain};
+  return {Concat(Name(role), "_", suffix),
+          Field::kFormat,
+          [=](Problem& p, std::string_view text) { read(p, p.formats[role], text); },
+          write_if_used,
+          plain,
+          role};
 }
 
 void AddOperandFields(Role role, std::vector<Field>& fields) {
@@ -188,6 +190,10 @@ std::vector<Field> MakeFields() {
 }
 
 }  // namespace
+
+bool Field::LacksOperand(const Problem& problem) const {
+  return operand && !HasOperand(problem, *operand);
+}
 
 const std::vector<Field>& Fields() {
   static const auto* const fields = new std::vector<Field>(MakeFields());

@@ -2,6 +2,7 @@
 #define TVM_CUDNN_PROBLEM_FIELDS_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,9 @@ struct Field {
     kFormat,    // Likewise, and `fallback` works only on a valid problem.
   };
 
+  /// Whether the key is about an operand that the problem does not have.
+  bool LacksOperand(const Problem& problem) const;
+
   std::string key;
   Presence presence;
   /// Expects the rank, and the fields before this one, to be set.
@@ -26,6 +30,7 @@ struct Field {
   std::function<std::string(const Problem&)> write;
   /// The value when the key is left out. Null for a required field.
   std::function<std::string(const Problem&)> fallback = nullptr;
+  std::optional<Role> operand = std::nullopt;  // Set for kFormat.
 };
 
 const std::vector<Field>& Fields();

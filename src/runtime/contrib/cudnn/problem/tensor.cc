@@ -98,6 +98,11 @@ std::vector<Role> RolesOf(const Problem& problem) {
   return roles;
 }
 
+bool HasOperand(const Problem& problem, Role role) {
+  const std::vector<Role> roles = RolesOf(problem);
+  return std::find(roles.begin(), roles.end(), role) != roles.end();
+}
+
 std::string_view Name(Pass pass) { return kPassNames.at(static_cast<size_t>(pass)); }
 
 std::string_view Name(Role role) { return kNames[0][role]; }
@@ -118,6 +123,11 @@ bool IsPlain(const Problem& problem, Role role) {
   const TensorDesc tensor = Describe(problem, role);
   return tensor.elements() == 0 ||
          (problem.formats[role].alignment == kFullAlignment && tensor.IsDense(problem.layout));
+}
+
+bool IsPlain(const Problem& problem) {
+  const std::vector<Role> roles = RolesOf(problem);
+  return std::all_of(roles.begin(), roles.end(), [&](Role role) { return IsPlain(problem, role); });
 }
 
 int64_t Product(const Dims& dims) {

@@ -44,6 +44,8 @@ Role OutputOf(const Problem& problem);
 /// The operands in the order of a call: the inputs, those of the epilogue, the output.
 std::vector<Role> RolesOf(const Problem& problem);
 
+bool HasOperand(const Problem& problem, Role role);
+
 std::string_view Name(Pass pass);
 std::string_view Name(Role role);
 
@@ -57,6 +59,7 @@ bool IsPerChannel(Role role);
 
 /// True if the operand is dense in the problem's layout and fully aligned, or is empty.
 bool IsPlain(const Problem& problem, Role role);
+bool IsPlain(const Problem& problem);
 
 int64_t Product(const Dims& dims);
 Dims DenseStrides(const Dims& dims, Layout layout);

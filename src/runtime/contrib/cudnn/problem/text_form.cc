@@ -29,13 +29,9 @@ std::vector<std::string> Words(std::string_view text) {
 }
 
 void CheckOperandsExist(const KeyValues& values, const Problem& problem) {
-  const std::vector<Role> roles = RolesOf(problem);
   for (const auto& [key, value] : values) {
-    const std::string operand = key.substr(0, key.find('_'));
-    if (FindField(key).presence == Field::kFormat &&
-        std::none_of(roles.begin(), roles.end(),
-                     [&](Role role) { return Name(role) == operand; })) {
-      throw ValueError(Concat(key, " is given, but the epilogue reads no ", operand));
+    if (const Field& field = FindField(key); field.LacksOperand(problem)) {
+      throw ValueError(Concat(key, " is given, but the epilogue reads no ", Name(*field.operand)));
     }
   }
 }
