@@ -7,7 +7,6 @@
 #include "main.h"
 #include "planning/scratch.h"
 #include "registry/planners.h"
-#include "tvm_cudnn/tvm_cudnn.h"
 
 namespace tvm_cudnn {
 namespace {

@@ -53,7 +53,7 @@ struct CandidateReport {
 
 /// How a problem got its plan.
 struct Report {
-  /// Null only in the report of a search that failed.
+  /// Null for a search that failed, and for a store's record of faults.
   const CandidateReport* chosen() const;
   std::string ToString() const;
   std::string ToJson() const;

@@ -19,7 +19,7 @@ namespace tvm_cudnn {
 /// `tvm.contrib.cudnn.*` names that the host has registered already stay, unless `replace` is set.
 void Init(bool replace = false);
 
-/// Adds a folder to search for cuDNN and cuBLASLt, ahead of the system's.
+/// Adds a folder to search for cuDNN, cuBLASLt and NVRTC, ahead of the system's.
 void AddLibraryFolder(const std::string& folder);
 
 /// Why CUDA tensors cannot be used, or nothing if they can.

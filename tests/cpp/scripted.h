@@ -25,7 +25,7 @@ struct Engine {
   double time_us = 0;
   int host_us = 0;
   int64_t workspace_bytes = 0;
-  Traits traits = {/*cudnn=*/true};
+  Traits traits;
   Tier tier = Tier::kHeuristic;
   bool fuses = true;
   std::string listing_failure;

@@ -1,7 +1,5 @@
 #include "accumulation.h"
 
-#include <malloc.h>
-
 #include <random>
 #include <thread>
 
@@ -137,11 +135,6 @@ bool ScratchCanBeReleased() {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   return false;
-}
-
-int64_t HeapBytes() {
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
 
 }  // namespace tvm_cudnn

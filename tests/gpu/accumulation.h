@@ -4,13 +4,12 @@
 #include <future>
 #include <vector>
 
+#include "../cpp/load.h"
 #include "device/cuda_device.h"
 #include "gpu_test.h"
 
 namespace tvm_cudnn {
 
-using Graph = Owner<cudaGraph_t, cudaGraphDestroy>;
-using GraphExec = Owner<cudaGraphExec_t, cudaGraphExecDestroy>;
 using DeviceMemory = Owner<void*, cudaFree>;
 
 /// The last two are 3x3. Dilation keeps Winograd and FFT, which are not exact, out of a search.
@@ -89,9 +88,6 @@ CudaDevice& RealDevice();
 /// Whether ReleaseMemory leaves no scratch memory. It retries, since CUDA tells of a destroyed
 /// graph later, on a thread of its own.
 bool ScratchCanBeReleased();
-
-/// What malloc has handed out, on all threads.
-int64_t HeapBytes();
 
 }  // namespace tvm_cudnn
 

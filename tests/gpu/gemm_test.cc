@@ -9,18 +9,13 @@ using testing::HasSubstr;
 
 class GemmTest : public GpuTest {
  protected:
-  static std::shared_ptr<const Backend> Gemm() {
-    for (const auto& backend : RealPlatform().backends) {
-      if (backend->name() == "gemm") return backend;
-    }
-    throw RuntimeError("the platform has no gemm backend");
-  }
+  static const Backend& Gemm() { return Named(RealPlatform().backends, "gemm"); }
 
   static std::vector<Offer> Offers(const Problem& problem, bool tensor_ops) {
     Query query;
     query.tensor_ops = tensor_ops;
     query.workspace_limit = int64_t{1} << 30;
-    return Gemm()->List(problem, query);
+    return Gemm().List(problem, query);
   }
 
   // Builds each candidate from the text of its id alone, as the store does.
@@ -28,7 +23,7 @@ class GemmTest : public GpuTest {
     SCOPED_TRACE(text);
     const Platform platform = RealPlatform();
     const Problem problem = Problem::Parse(text);
-    ASSERT_EQ(Gemm()->Refusal(problem), std::nullopt);
+    ASSERT_EQ(Gemm().Refusal(problem), std::nullopt);
     std::vector<Offer> offers;
     EXPECT_NO_THROW(offers = Offers(problem, tensor_ops));
     EXPECT_FALSE(offers.empty());
@@ -90,14 +85,14 @@ TEST_F(GemmTest, RefusesWhatIsNotOneMatrixProduct) {
         "filter=1x1 dtype=int8", "filter=1x1 epilogue=bias",
         "filter=1x1 layout=NHWC epilogue=relu+bias", "filter=1x1 layout=NHWC epilogue=bias+gelu"}) {
     const Problem problem = Problem::Parse(std::string("n=1 c=8 k=8 size=9x9 ") + rest);
-    EXPECT_NE(Gemm()->Refusal(problem), std::nullopt) << rest;
+    EXPECT_NE(Gemm().Refusal(problem), std::nullopt) << rest;
   }
 }
 
 TEST_F(GemmTest, TraitsFollowTheReductionScheme) {
   const Problem problem = Problem::Parse("n=1 c=8 k=8 size=9x9 filter=1x1 dtype=float16");
   const auto traits = [&](int scheme) {
-    return Gemm()->Inspect(problem, {"gemm", "6", {{"tensor_ops", 1}, {"reduction", scheme}}});
+    return Gemm().Inspect(problem, {"gemm", "6", {{"tensor_ops", 1}, {"reduction", scheme}}});
   };
   EXPECT_TRUE(traits(1).nondeterministic && traits(1).reduced_reduction);
   EXPECT_FALSE(traits(2).nondeterministic || traits(2).reduced_reduction);
@@ -108,7 +103,7 @@ TEST_F(GemmTest, AnIdWithAnUnknownKnobIsAnError) {
   const Problem problem = Problem::Parse("n=1 c=8 k=8 size=9x9 filter=1x1 layout=NHWC");
   PlanId id = Offers(problem, true).at(0).id;
   id.knobs["colour"] = 1;
-  EXPECT_THAT([&] { Gemm()->Build(problem, id, ""); },
+  EXPECT_THAT([&] { Gemm().Build(problem, id, ""); },
               testing::ThrowsMessage<RuntimeError>(HasSubstr("colour")));
 }
 

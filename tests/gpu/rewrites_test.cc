@@ -86,14 +86,16 @@ TEST_F(RewritesTest, TransposeMatchesTheHostBitForBit) {
   for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kFloat32}) {
     for (const Extent& shape : shapes) {
       for (const Extent& from : {shape, Extent{shape.columns, shape.rows}}) {
-        const Transposition transposition{dtype, 3, from};
-        const int64_t count = transposition.count * from.elements();
-        EXPECT_TRUE(
-            MatchesHost(dtype, count, count,
-                        [&](Device& device, const void* source, void* target, Stream stream) {
-                          device.Transpose(transposition, source, target, stream);
-                        }))
-            << Name(dtype) << " from " << from.rows << "x" << from.columns;
+        for (const int64_t between : {1, 3}) {
+          const Transposition transposition{dtype, 3, from, between};
+          const int64_t count = transposition.count * between * from.elements();
+          EXPECT_TRUE(
+              MatchesHost(dtype, count, count,
+                          [&](Device& device, const void* source, void* target, Stream stream) {
+                            device.Transpose(transposition, source, target, stream);
+                          }))
+              << Name(dtype) << " from " << from.rows << "x" << between << "x" << from.columns;
+        }
       }
     }
   }
@@ -130,7 +132,7 @@ TEST_F(RewritesTest, ChannelsFirstRunAsChannelsLastIsRight) {
   CheckRoutes("n=2 c=20 k=12 size=9x10 filter=1x1 epilogue=bias+relu", "channels_last");
 }
 
-TEST_F(RewritesTest, AllThreeCompose) {
+TEST_F(RewritesTest, TransposingFoldingAndPaddingCompose) {
   CheckRoutes("n=2 c=3 k=21 size=14x19 filter=4x4 stride=4 dtype=float16",
               "channels_last/fold_patches/pad_channels");
 }

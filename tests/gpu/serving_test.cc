@@ -16,15 +16,6 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-constexpr int64_t kMiB = 1 << 20;
-
-void OnThreads(int count, const std::function<void(int)>& body) {
-  std::vector<std::future<void>> threads;
-  threads.reserve(count);
-  for (int i = 0; i < count; ++i) threads.push_back(std::async(std::launch::async, body, i));
-  for (auto& thread : threads) thread.get();
-}
-
 SettingValues Untuned(const std::string& backends) {
   return {{"backends", backends}, {"autotune", "false"}};
 }

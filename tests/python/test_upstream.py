@@ -133,8 +133,10 @@ def test_mistakes_name_their_argument():
     with pytest.raises(TypeError, match="format, is missing"):
         function("conv2d.forward")(1)
     x = random((1, 1, 1, 1), "float32", 1)
-    with pytest.raises(ValueError, match="act must be"):
-        function("conv2d+bias+act.forward")(*[1] * 9, ELU, 1.0, x, x, x, x.copy(), "float32", 1)
+    fused = function("conv2d+bias+act.forward")
+    for act in ELU, -1:
+        with pytest.raises(ValueError, match="act must be"):
+            fused(*[1] * 9, act, 1.0, x, x, x, x.copy(), "float32", 1)
 
 
 @pytest.mark.parametrize(("name", "last"), [("backward_data", 5), ("backward_filter", 6)])

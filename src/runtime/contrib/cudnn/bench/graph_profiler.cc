@@ -3,9 +3,6 @@
 namespace tvm_cudnn::bench {
 namespace {
 
-using Graph = Owner<cudaGraph_t, cudaGraphDestroy>;
-using GraphExec = Owner<cudaGraphExec_t, cudaGraphExecDestroy>;
-
 Graph Capture(const Work& work, cudaStream_t stream) {
   CheckStatus(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed),
               "cudaStreamBeginCapture");

@@ -51,6 +51,7 @@ Measurement MeasureLayer(const Problem& problem, int ordinal,
     if (failure) result.timings[name] = {"failed", *failure};
   };
 
+  planner.device().ReleaseMemory();  // Earlier layers' streams would use up the kept workspace.
   OwnProfiler own(ordinal);
   Arena arena(own.profiler, problem, CountSets(problem, gpu));
   const auto packed = std::make_shared<PackedCall>(problem, gpu);

@@ -39,11 +39,6 @@ Lineup BuildAll(const Backend& backend, const Problem& problem, const std::vecto
   return Collect(std::move(builds));
 }
 
-const Backend& BackendNamed(const Platform& platform, const std::string& name) {
-  return **std::find_if(platform.backends.begin(), platform.backends.end(),
-                        [&](const auto& backend) { return backend->name() == name; });
-}
-
 Lineup Upstream(const Platform& platform, const Problem& problem) {
   if (problem.pass != Pass::kForward && (problem.rank() == 3 || !problem.epilogue.empty())) {
     return {{}, "its backward passes are 2-D and fuse nothing"};
@@ -52,7 +47,7 @@ Lineup Upstream(const Platform& platform, const Problem& problem) {
   if (problem.rank() == 3 && problem.layout == Layout::kChannelsLast) {
     return {{}, "it has no channels-last 3-D convolution"};
   }
-  const Backend& classic = BackendNamed(platform, "classic");
+  const Backend& classic = Named(platform.backends, "classic");
   if (auto refusal = classic.Refusal(problem)) return {{}, refusal};
   Problem plain = problem;
   plain.epilogue.clear();
@@ -63,7 +58,7 @@ Lineup Upstream(const Platform& platform, const Problem& problem) {
 }
 
 Lineup Cublaslt(const Platform& platform, const Problem& problem) {
-  const Backend& gemm = BackendNamed(platform, "gemm");
+  const Backend& gemm = Named(platform.backends, "gemm");
   if (auto refusal = gemm.Refusal(problem)) return {{}, refusal};
   Query query;
   query.workspace_limit = kWorkspaceLimit;

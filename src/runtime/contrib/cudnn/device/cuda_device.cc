@@ -4,8 +4,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "device/cuda_profiler.h"
-#include "device/elementwise.h"
-#include "device/matrix_copies.h"
+#include "device/utility_kernels.h"
 #include "planning/versions.h"
 #include "support/text.h"
 

@@ -1,7 +1,7 @@
 #include "device/cuda_profiler.h"
 
-#include "device/elementwise.h"
 #include "device/starting_gate.h"
+#include "device/utility_kernels.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {

@@ -1,6 +1,6 @@
-#include "device/elementwise.h"
 #include "device/epilogue.cuh"
 #include "device/launch.cuh"
+#include "device/utility_kernels.h"
 #include "problem/dtype.h"
 
 namespace tvm_cudnn {

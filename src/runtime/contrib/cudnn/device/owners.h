@@ -43,6 +43,9 @@ inline OwnedEvent NewEvent(unsigned flags = cudaEventDisableTiming) {
   return Make<OwnedEvent>("cudaEventCreate", cudaEventCreateWithFlags, flags);
 }
 
+using Graph = Owner<cudaGraph_t, cudaGraphDestroy>;
+using GraphExec = Owner<cudaGraphExec_t, cudaGraphExecDestroy>;
+
 inline bool StreamIsCapturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status{};
   CheckStatus(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");

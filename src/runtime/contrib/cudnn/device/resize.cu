@@ -2,8 +2,8 @@
 #include <limits>
 
 #include "device/bits.cuh"
-#include "device/matrix_copies.h"
 #include "device/status.h"
+#include "device/utility_kernels.h"
 
 namespace tvm_cudnn {
 namespace {

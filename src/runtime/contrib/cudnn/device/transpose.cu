@@ -3,8 +3,8 @@
 #include <type_traits>
 
 #include "device/bits.cuh"
-#include "device/matrix_copies.h"
 #include "device/status.h"
+#include "device/utility_kernels.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {

@@ -26,14 +26,6 @@ std::vector<Route> RoutesOf(const Platform& platform, const Problem& problem) {
   return routes;
 }
 
-template <typename Part>
-const Part& Named(const std::vector<std::shared_ptr<const Part>>& parts, const std::string& name) {
-  for (const auto& part : parts) {
-    if (part->name() == name) return *part;
-  }
-  throw RuntimeError(Quote(name) + " is not available on this device");
-}
-
 // cuDNN has dedicated depthwise kernels for these shapes only.
 bool SuitsGroupedEngines(const Problem& problem) {
   const int64_t side = problem.filter.front();

@@ -8,6 +8,7 @@
 
 #include "planning/backend.h"
 #include "planning/device.h"
+#include "support/text.h"
 
 namespace tvm_cudnn {
 
@@ -34,6 +35,15 @@ struct Platform {
   /// cause more tuning nor change the engine.
   std::shared_ptr<const Rewrite> staging;
 };
+
+/// The backend or rewrite of that name. Throws RuntimeError if there is none.
+template <typename Part>
+const Part& Named(const std::vector<std::shared_ptr<const Part>>& parts, const std::string& name) {
+  for (const auto& part : parts) {
+    if (part->name() == name) return *part;
+  }
+  throw RuntimeError(Quote(name) + " is not available on this device");
+}
 
 }  // namespace tvm_cudnn
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "problem/dtype.h"
+#include "problem/epilogue.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -38,10 +39,7 @@ bool GuardedBuffer::GuardsAreIntact() const {
 
 // Short sums of values below 1 would never reach an activation's bend at 3 or 6.
 float InputAmplitude(const Problem& problem) {
-  const auto bends_late = [](const Step& step) {
-    return step.kind == StepKind::kRelu6 || step.kind == StepKind::kHardswish;
-  };
-  return std::any_of(problem.epilogue.begin(), problem.epilogue.end(), bends_late) ? 8 : 1;
+  return HasStep(problem, StepKind::kRelu6) || HasStep(problem, StepKind::kHardswish) ? 8 : 1;
 }
 
 SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed) {

@@ -124,7 +124,7 @@ DType TypeOf(const DLTensor& tensor, std::string_view name) {
     try {
       return ParseDType(std::string(tvm::ffi::DLDataTypeToString(tensor.dtype)));
     } catch (const tvm::ffi::Error&) {
-      throw TypeError(Concat("DLPack has no type code ", int{tensor.dtype.code}));
+      throw TypeError(Concat("DLPack's type code ", int{tensor.dtype.code}, " is not supported"));
     }
   });
 }

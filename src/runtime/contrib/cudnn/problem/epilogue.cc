@@ -84,6 +84,11 @@ void ValidateEpilogue(const std::vector<Step>& steps) {
   }
 }
 
+bool HasStep(const Problem& problem, StepKind kind) {
+  return std::any_of(problem.epilogue.begin(), problem.epilogue.end(),
+                     [&](const Step& step) { return step.kind == kind; });
+}
+
 std::optional<Role> OperandOf(const Step& step) {
   if (step.kind == StepKind::kScale && !step.value) return Role::kScale;
   if (step.kind == StepKind::kBias) return Role::kBias;

@@ -17,6 +17,8 @@ std::vector<Step> ParseEpilogue(std::string_view text);
 std::string EpilogueText(const std::vector<Step>& steps);
 void ValidateEpilogue(const std::vector<Step>& steps);
 
+bool HasStep(const Problem& problem, StepKind kind);
+
 /// The tensor that a step reads, if any.
 std::optional<Role> OperandOf(const Step& step);
 

@@ -13,7 +13,6 @@ bool HasDistinctElements(const TensorDesc& tensor);
 /// The bytes that a tensor covers, relative to its first element.
 class Footprint {
  public:
-  Footprint() = default;
   explicit Footprint(const TensorDesc& tensor);
 
   /// False if the two lie apart, or take turns within a period, as slices of one buffer do.

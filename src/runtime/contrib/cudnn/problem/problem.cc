@@ -117,9 +117,8 @@ void CheckOutput(const Problem& p) {
   const TensorDesc y = Describe(p, output);
   if (!HasDistinctElements(y)) throw ValueError(name + "'s strides make it overlap itself");
   if (!p.in_place) return;
-  const std::vector<Role> roles = RolesOf(p);
   const TensorDesc residual = Describe(p, Role::kResidual);
-  if (std::count(roles.begin(), roles.end(), Role::kResidual) == 0 || residual.dtype != y.dtype ||
+  if (!HasOperand(p, Role::kResidual) || residual.dtype != y.dtype ||
       residual.strides != y.strides ||
       p.formats[Role::kResidual].alignment != p.formats[output].alignment) {
     throw ValueError(

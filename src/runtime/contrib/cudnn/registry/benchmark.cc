@@ -18,10 +18,8 @@ const Instruments& InstrumentsFor(DLDevice device) {
 
 void CheckComparable(const Problem& problem) {
   problem.Validate();
-  const std::vector<Role> roles = RolesOf(problem);
-  const bool plain =
-      std::all_of(roles.begin(), roles.end(), [&](Role role) { return IsPlain(problem, role); });
-  if (!plain || problem.in_place || problem.n == 0) {
+  if (problem.n == 0) throw ValueError("an empty batch has nothing to time");
+  if (!IsPlain(problem) || problem.in_place) {
     throw ValueError("bench takes problems on dense, aligned and separate tensors, not " +
                      problem.ToString());
   }

@@ -19,16 +19,8 @@ using tvm::ffi::Any;
 constexpr int64_t kChooseAtRunTime = -1;
 constexpr std::array<int64_t, 3> kAlgoCounts = {8, 6, 7};  // For each pass.
 
-// cudnnActivationMode_t, and one value of ours for a call with no bias and no activation.
-enum Activation : int64_t {
-  kNoEpilogue = -1,
-  kSigmoid,
-  kRelu,
-  kTanh,
-  kClippedRelu,
-  kElu,
-  kIdentity
-};
+// cudnnActivationMode_t.
+enum Activation : int64_t { kSigmoid, kRelu, kTanh, kClippedRelu, kElu, kIdentity };
 
 // It has no padding, so its bytes can serve as a fingerprint.
 struct Convolution {
@@ -39,14 +31,15 @@ struct Convolution {
   std::array<int64_t, 3> pad{};
   std::array<int64_t, 3> stride{};
   std::array<int64_t, 3> dilation{};
-  int64_t activation = kNoEpilogue;
+  int64_t fused = 0;
+  int64_t activation = kIdentity;
   double coefficient = 0;
   int64_t accumulate = 0;
   int64_t groups = 1;
 };
 
 std::string EpilogueOf(const Convolution& conv) {
-  if (conv.activation == kNoEpilogue) return "none";
+  if (conv.fused == 0) return "none";
   if (conv.activation == kSigmoid) return "bias+sigmoid";
   if (conv.activation == kRelu) return "bias+relu";
   if (conv.activation == kTanh) return "bias+tanh";
@@ -119,6 +112,7 @@ Any Convolve(Arguments& args, Pass pass, int rank, bool fused) {
   for (int axis = 0; axis < rank; ++axis) conv.stride.at(axis) = args.Integer("stride");
   for (int axis = 0; axis < rank; ++axis) conv.dilation.at(axis) = args.Integer("dilation");
   if (fused) {
+    conv.fused = 1;
     conv.activation = args.Integer("act");
     conv.coefficient = args.Number("coef");
   }

@@ -1,16 +1,13 @@
 #include "rewrites/staging.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "rewrites/repacked_plan.h"
 
 namespace tvm_cudnn {
 
 std::optional<Problem> Staging::Apply(const Problem& problem) const {
-  const std::vector<Role> roles = RolesOf(problem);
-  if (std::all_of(roles.begin(), roles.end(), [&](Role role) { return IsPlain(problem, role); })) {
-    return std::nullopt;
-  }
+  if (IsPlain(problem)) return std::nullopt;
   Problem plain = problem;
   for (Format& format : plain.formats.items) format = {format.dtype};
   return plain;

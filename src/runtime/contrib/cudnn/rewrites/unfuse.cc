@@ -1,8 +1,7 @@
 #include "rewrites/unfuse.h"
 
-#include <algorithm>
-
 #include "problem/dtype.h"
+#include "problem/epilogue.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -11,10 +10,7 @@ namespace {
 DType SumsType(const Problem& problem) {
   const bool same = problem.out_dtype == problem.dtype && !IsInteger(problem.dtype);
   // A scale is how a caller brings sums into float16's range, so few of them may be in it.
-  const bool may_overflow =
-      problem.dtype == DType::kFloat16 &&
-      std::any_of(problem.epilogue.begin(), problem.epilogue.end(),
-                  [](const Step& step) { return step.kind == StepKind::kScale; });
+  const bool may_overflow = problem.dtype == DType::kFloat16 && HasStep(problem, StepKind::kScale);
   return same && !may_overflow ? problem.dtype : DefaultAccumulator(problem.dtype);
 }
 

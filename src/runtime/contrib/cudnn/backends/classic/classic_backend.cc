@@ -6,6 +6,7 @@
 #include "planning/scratch.h"
 #include "planning/timing_turn.h"
 #include "problem/dtype.h"
+#include "problem/epilogue.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -50,7 +51,7 @@ class ClassicPlan : public Plan {
         pass_(ClassicPass::Of(problem.pass)),
         descriptors_(problem, UsesTensorOps(id)),
         algorithm_(AlgorithmOf(problem.pass, id)),
-        has_residual_(EpilogueText(problem.epilogue).find("residual") != std::string::npos) {
+        has_residual_(HasStep(problem, StepKind::kResidual)) {
     const bool identity = descriptors_.bias && problem.epilogue.back().kind != StepKind::kRelu;
     if (identity && algorithm_ != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) {
       throw RuntimeError("only algorithm 1 fuses a bias without a ReLU");

@@ -5,6 +5,7 @@
 #include "backends/gemm/status.h"
 #include "planning/matrix_copies.h"
 #include "problem/dtype.h"
+#include "problem/epilogue.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -24,11 +25,6 @@ cudaDataType_t ToCuda(DType dtype) {
   return dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
-bool Has(const Problem& problem, StepKind kind) {
-  return std::any_of(problem.epilogue.begin(), problem.epilogue.end(),
-                     [&](const Step& step) { return step.kind == kind; });
-}
-
 // Additions in any order, and then at most one activation.
 bool IsFusable(const std::vector<Step>& steps) {
   return std::all_of(steps.begin(), steps.end(), [&](const Step& step) {
@@ -39,11 +35,11 @@ bool IsFusable(const std::vector<Step>& steps) {
 }
 
 cublasLtEpilogue_t EpilogueOf(const Problem& problem) {
-  const bool bias = Has(problem, StepKind::kBias);
-  if (Has(problem, StepKind::kRelu)) {
+  const bool bias = HasStep(problem, StepKind::kBias);
+  if (HasStep(problem, StepKind::kRelu)) {
     return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
   }
-  if (Has(problem, StepKind::kGeluTanh)) {
+  if (HasStep(problem, StepKind::kGeluTanh)) {
     return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   }
   return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
@@ -77,7 +73,7 @@ std::optional<std::string> Matmul::Refusal(const Problem& problem) {
     if (tensor.elements() > INT32_MAX) return "it takes less than 2^31 elements";
   }
   if (!IsFusable(problem.epilogue)) return "it cannot fuse this epilogue";
-  if (problem.layout == Layout::kChannelsFirst && Has(problem, StepKind::kBias)) {
+  if (problem.layout == Layout::kChannelsFirst && HasStep(problem, StepKind::kBias)) {
     return "it fuses a bias only with channels last";
   }
   return std::nullopt;
@@ -87,14 +83,14 @@ Matmul::Matmul(cublasLtHandle_t handle, const Problem& problem, bool tensor_ops)
     : handle_(handle),
       tensor_ops_(tensor_ops),
       output_(OutputOf(problem)),
-      has_bias_(Has(problem, StepKind::kBias)),
-      has_residual_(Has(problem, StepKind::kResidual)),
+      has_bias_(HasStep(problem, StepKind::kBias)),
+      has_residual_(HasStep(problem, StepKind::kResidual)),
       epilogue_(EpilogueOf(problem)),
       compute_(tensor_ops && problem.dtype == DType::kFloat32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                               : CUBLAS_COMPUTE_32F),
       in_type_(ToCuda(problem.dtype)),
       out_type_(ToCuda(problem.out_dtype)) {
-  if (Has(problem, StepKind::kGeluTanh) && out_type_ == CUDA_R_32F &&
+  if (HasStep(problem, StepKind::kGeluTanh) && out_type_ == CUDA_R_32F &&
       compute_ != CUBLAS_COMPUTE_32F_FAST_TF32) {
     throw RuntimeError("its GELU does not promise float32's precision");
   }

@@ -71,7 +71,7 @@ inline bool IsPlanar(const Problem& p) { return p.size[0] + p.pad_before[0] + p.
 
 /// How far `outputs` neighbouring outputs reach along an axis of x.
 inline int64_t Reach(const Problem& p, size_t axis, int64_t outputs) {
-  return (outputs - 1) * p.stride[axis] + (p.filter[axis] - 1) * p.dilation[axis] + 1;
+  return (outputs - 1) * p.stride[axis] + FilterReach(p, axis);
 }
 
 }  // namespace tvm_cudnn

@@ -1,5 +1,5 @@
-#ifndef TVM_CUDNN_DEVICE_ELEMENTWISE_H_
-#define TVM_CUDNN_DEVICE_ELEMENTWISE_H_
+#ifndef TVM_CUDNN_DEVICE_UTILITY_KERNELS_H_
+#define TVM_CUDNN_DEVICE_UTILITY_KERNELS_H_
 
 #include <cuda_runtime_api.h>
 
@@ -11,10 +11,13 @@ namespace tvm_cudnn {
 void LaunchFill(void* data, int64_t count, const SeededValues& values, cudaStream_t stream);
 void LaunchCopy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
                 cudaStream_t stream);
+void LaunchResize(const Resizing& resizing, const void* source, void* target, cudaStream_t stream);
+void LaunchTranspose(const Transposition& transposition, const void* source, void* target,
+                     cudaStream_t stream);
 void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                     cudaStream_t stream);
 void LaunchSoftmax(const Softmax& softmax, const void* x, void* y, cudaStream_t stream);
 
 }  // namespace tvm_cudnn
 
-#endif  // TVM_CUDNN_DEVICE_ELEMENTWISE_H_
+#endif  // TVM_CUDNN_DEVICE_UTILITY_KERNELS_H_
