@@ -32,8 +32,9 @@ class Serving : public Deciding {
   // The engine that ran last when only so much memory was left.
   const Engine* RunWithin(int64_t bytes, const SettingValues& settings = {}) {
     last_ = nullptr;
-    for (Engine& engine : engines)
+    for (Engine& engine : engines) {
       engine.after_run = [this, &engine](const Call&) { last_ = &engine; };
+    }
     largest_allocation = bytes;
     HostTensor y({2, 4, 4, 4});
     Operands operands;

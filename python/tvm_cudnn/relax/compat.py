@@ -105,18 +105,13 @@ def number_of(value: relax.Expr) -> float | None:
     return None
 
 
-def op_name(value: relax.Expr) -> str | None:
-    """The operator that a call applies, such as "relax.add", or None for any other value."""
-    if isinstance(value, relax.Call) and isinstance(value.op, tvm.ir.Op):
-        return str(value.op.name)
-    return None
-
-
 def operator_of(value: relax.Expr | None) -> str:
     """The name that rules use: "nn.relu", "item" for a tuple's field, or "" for no operator."""
     if isinstance(value, relax.TupleGetItem):
         return "item"
-    return (op_name(value) or "").removeprefix("relax.")
+    if isinstance(value, relax.Call) and isinstance(value.op, tvm.ir.Op):
+        return str(value.op.name).removeprefix("relax.")
+    return ""
 
 
 def rebuild(call: relax.Call, args: Iterable[relax.Expr], **changes: object) -> relax.Call:

@@ -72,6 +72,13 @@ def assert_same_results(rewritten, original, *arrays, tolerance=1e-5):
         assert reference.relative_error(ours, theirs) < tolerance
 
 
+def assert_offloads_to(body, expected, *arrays):
+    mod = graph(body, *arrays)
+    rewritten = offload(mod)
+    assert inner_operations(rewritten) == expected
+    assert_same_results(rewritten, mod, *arrays)
+
+
 def inner_operations(mod):
     """`operations` without the transposes and reshapes at either end."""
     names = operations(mod)

@@ -5,15 +5,8 @@ import pytest
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import assert_same_results, graph, inner_operations, offload, random, weight
+from graphs import assert_offloads_to, graph, offload, random, weight
 from tvm.relax import op
-
-
-def check(body, expected, *arrays):
-    mod = graph(body, *arrays)
-    rewritten = offload(mod)
-    assert inner_operations(rewritten) == expected
-    assert_same_results(rewritten, mod, *arrays)
 
 
 @pytest.mark.parametrize("rows", [(), (3,), (2, 3), (2, 3, 4), (2, 1, 3, 2)])
@@ -24,15 +17,17 @@ def test_a_layer_fuses_its_epilogue_at_any_rank(rows):
 
     view_of_x = ["reshape"] if len(rows) < 2 else []
     last = "plugin:residual" if rows else "plugin:bias"
-    check(body, ["plugin:bias+gelu", *view_of_x, last], *random((*rows, 5)))
+    assert_offloads_to(body, ["plugin:bias+gelu", *view_of_x, last], *random((*rows, 5)))
 
 
 def test_more_axes_than_a_convolution_has_are_flattened():
-    check(lambda x: op.linear(x, weight(7, 5)), ["plugin:"], *random((2, 1, 3, 2, 2, 5)))
+    assert_offloads_to(
+        lambda x: op.linear(x, weight(7, 5)), ["plugin:"], *random((2, 1, 3, 2, 2, 5))
+    )
 
 
 def test_a_linear_layers_weight_may_be_an_input():
-    check(op.linear, ["plugin:bias"], *random((3, 5), (7, 5), (7,)))
+    assert_offloads_to(op.linear, ["plugin:bias"], *random((3, 5), (7, 5), (7,)))
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (2, 5, 7)])
@@ -55,7 +50,7 @@ def test_a_convnext_block_as_pytorch_exports_it_is_three_calls_and_a_norm(size):
         return weight(4, 1, 1) * op.permute_dims(y, (0, 3, 1, 2)) + x
 
     expected = ["plugin:", "layer_norm", "plugin:bias+gelu", "plugin:bias+residual"]
-    check(body, expected, *random((2, 4, size, size)))
+    assert_offloads_to(body, expected, *random((2, 4, size, size)))
 
 
 def test_a_flattened_feature_map_is_not_transposed_back():
@@ -63,4 +58,4 @@ def test_a_flattened_feature_map_is_not_transposed_back():
         features = op.reshape(op.nn.conv2d(x, weight(4, 3, 3, 3)), (2, 24))
         return op.linear(features, weight(5, 24))
 
-    check(body, ["plugin:", "reshape", "plugin:"], *random((2, 3, 4, 5)))
+    assert_offloads_to(body, ["plugin:", "reshape", "plugin:"], *random((2, 3, 4, 5)))

@@ -8,6 +8,7 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
 from graphs import (
+    assert_offloads_to,
     assert_same_results,
     batch_norm,
     emit,
@@ -35,11 +36,7 @@ def biased(x):
 
 
 def check(body, expected, *arrays):
-    arrays = arrays or (X,)
-    mod = graph(body, *arrays)
-    rewritten = offload(mod)
-    assert inner_operations(rewritten) == expected
-    assert_same_results(rewritten, mod, *arrays)
+    assert_offloads_to(body, expected, *(arrays or (X,)))
 
 
 @pytest.mark.parametrize(

@@ -34,21 +34,21 @@ def _is_claimed(function: relax.Function) -> bool:
 class _Lowering(relax.PyExprMutator):  # type: ignore[misc]
     def visit_call_(self, call: relax.Call) -> relax.Expr:
         call = self.visit_expr_post_order(call)
-        name = compat.op_name(call)
-        if name not in ("relax.mean", "relax.nn.layer_norm", "relax.nn.instance_norm"):
+        name = compat.operator_of(call)
+        if name not in ("mean", "nn.layer_norm", "nn.instance_norm"):
             return call
         shapes, dtype = list(map(compat.shape_of, call.args)), compat.dtype_of(call.args[0])
         if shapes[0] is None or any(shape is None for shape in shapes):
             return call
         attrs = call.attrs
-        if name == "relax.nn.layer_norm" and dtype == "bfloat16":
+        if name == "nn.layer_norm" and dtype == "bfloat16":
             return self._in_float32(topi.nn.layer_norm, call, attrs.axes, attrs.epsilon)
-        if name == "relax.nn.instance_norm" and dtype == "float16":
+        if name == "nn.instance_norm" and dtype == "float16":
             count = _count(shapes[0], attrs.axes)
             if count is None or count > _FLOAT16_MAX:
                 options = attrs.channel_axis, attrs.axes, attrs.epsilon
                 return self._in_float32(topi.nn.instance_norm, call, *options)
-        if name == "relax.mean" and dtype == "float16":
+        if name == "mean" and dtype == "float16":
             count = _count(shapes[0], attrs.axis)
             if count is not None and count > _FLOAT16_MAX:
                 return self.builder_.call_te(_mean, *call.args, attrs.axis, attrs.keepdims, count)

@@ -13,7 +13,7 @@ from tvm_cudnn.relax.schedules.program import Program, read
 
 _LOG = logging.getLogger(__name__)
 _SCHEDULED = "tirx.is_scheduled"
-_ALLOCATING_CALLS = ("relax.call_tir", "relax.call_dps_packed")
+_ALLOCATING_CALLS = ("call_tir", "call_dps_packed")
 
 
 @tvm.transform.module_pass(opt_level=0, name="ScheduleChannelsLast")
@@ -105,7 +105,7 @@ class _Calls(relax.PyExprMutator):  # type: ignore[misc]
 
     def visit_call_(self, call: relax.Call) -> relax.Expr:
         result, call = call.ty, self.visit_expr_post_order(call)
-        if compat.op_name(call) != "relax.call_tir":
+        if compat.operator_of(call) != "call_tir":
             return call
         name, inputs = call.args[0], list(call.args[1].fields)
         if name in self._views and self._is_private(inputs[0]):
@@ -130,5 +130,5 @@ class _Calls(relax.PyExprMutator):  # type: ignore[misc]
         return (
             isinstance(tensor, relax.DataflowVar)
             and len(self._users.get(tensor, ())) == 1
-            and compat.op_name(self.lookup_binding(tensor)) in _ALLOCATING_CALLS
+            and compat.operator_of(self.lookup_binding(tensor)) in _ALLOCATING_CALLS
         )
