@@ -68,6 +68,12 @@ std::vector<Case> Cases() {
        "n=40 c=208 k=288 size=13x17 filter=2x5 dilation=2x1 pad=0:2x3:1 flip=true layout=NHWC "
        "dtype=bfloat16 epilogue=bias+residual+relu in_place=true"},
       {"dense", "n=37 c=144 k=160 size=31x45 filter=1x1 stride=2x3 out_dtype=float32" + half},
+      {"dense", "n=5 c=96 k=192 size=17x21 filter=3x3 pad=1 groups=2 epilogue=bias+relu" + half},
+      {"dense",
+       "n=7 c=384 k=96 size=23x30 filter=3x2 stride=2x3 dilation=1x2 pad=0:1x2:0 groups=3 "
+       "flip=true" +
+           half},
+      {"dense", "n=2 c=64 k=128 size=9x1500 filter=3x3 pad=1 groups=4 epilogue=residual" + half},
       {"dense",
        "n=3 c=48 k=64 size=9001 filter=4 pad=5 layout=NWC dtype=float16 epilogue=residual"},
   };

@@ -11,6 +11,8 @@ constexpr int64_t kRowBytes = 128;
 constexpr int64_t kMostStages = 24;
 constexpr int64_t kMostCopyPixels = 256;
 constexpr int64_t kMostPadding = 127;
+constexpr int64_t kMostOffset = 255;
+constexpr int64_t kMostStride = 8;
 
 struct Shape {
   int64_t teams;  // Warpgroups, with 64 pixels each.
@@ -27,26 +29,36 @@ constexpr std::array<Shape, 8> kShapes = {{{2, 64, 2},
                                            {2, 256, 1},
                                            {1, 64, 3}}};
 
-// One image's padding after an axis is the next row's, or the next image's, padding before it.
-int64_t GridSize(const Problem& p, size_t axis) {
+// With `shared_taps`, one image's padding after an axis is the next row's, or the next image's,
+// padding before it.
+int64_t GridSize(const Problem& p, size_t axis, bool shared_taps) {
   const int64_t outputs = p.OutputSize()[axis];
-  if (p.stride[axis] > 1) return outputs;
+  if (!shared_taps) return outputs;
   return std::max(outputs, p.size[axis] + std::max(p.pad_before[axis], p.pad_after[axis]));
 }
 
-TensorMapSpec PixelsMap(const Problem& p, int64_t pixels) {
+TensorMapSpec PixelsMap(const Problem& p, int64_t pixels, bool shared_taps) {
   const int64_t pixel = p.c * 2;
   TensorMapSpec map{Role::kX,
                     {p.c, p.size[2], p.size[1], p.n},
                     {pixel, pixel * p.size[2], pixel * p.size[2] * p.size[1]},
                     {64, pixels}};
   for (const size_t axis : {2, 1}) {
+    const int64_t span = (GridSize(p, axis, shared_taps) - 1) * p.stride[axis] + 1;
     map.lower.push_back(-p.pad_before[axis]);
-    map.upper.push_back(p.stride[axis] > 1 ? 0
-                                           : GridSize(p, axis) - p.pad_before[axis] - p.size[axis]);
+    map.upper.push_back(span - p.pad_before[axis] - p.size[axis]);
     map.steps.push_back(p.stride[axis]);
   }
   return map;
+}
+
+// The copy engine's limits on a bounding box, and on a tap's offset in it.
+bool CanCopy(const Problem& p, const TensorMapSpec& map, bool shared_taps) {
+  const auto near = [](int64_t distance) { return std::abs(distance) <= kMostPadding; };
+  return std::all_of(map.lower.begin(), map.lower.end(), near) &&
+         std::all_of(map.upper.begin(), map.upper.end(), near) &&
+         std::max(p.stride[1], p.stride[2]) <= kMostStride &&
+         (shared_taps || std::max(FilterReach(p, 1), FilterReach(p, 2)) <= kMostOffset);
 }
 
 // Filter 8t + 2j + e of each 32 lands in row 8j + 2t + e.
@@ -58,17 +70,17 @@ TensorMapSpec WeightsMap(const Problem& p, int64_t filters) {
           {64, 2, 4, 4, filters / 32}};
 }
 
-std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
-  const int64_t rows = GridSize(p, 1);
-  const int64_t columns = GridSize(p, 2);
+std::optional<Variant> VariantOf(const Problem& p, const Shape& shape, bool shared_taps) {
+  const int64_t rows = GridSize(p, 1, shared_taps);
+  const int64_t columns = GridSize(p, 2, shared_taps);
   const int64_t pixels = shape.teams * 64;
-  const int64_t halo = (Reach(p, 1, 1) - 1) * columns + Reach(p, 2, 1) - 1;
+  const int64_t halo = shared_taps ? (FilterReach(p, 1) - 1) * columns + FilterReach(p, 2) - 1 : 0;
   const int64_t copies = CeilDiv(pixels + halo, kMostCopyPixels);
   const int64_t copy_pixels = CeilDiv(pixels + halo, copies * 8) * 8;
   const int64_t pixel_bytes = copies * copy_pixels * kRowBytes;
   const int64_t weight_bytes = shape.filters * kRowBytes;
-  const int64_t taps = Product(p.filter);
-  const int64_t steps = CeilDiv(p.c, 64) * taps;
+  const int64_t taps = shared_taps ? Product(p.filter) : 1;  // That use one stage of pixels.
+  const int64_t steps = CeilDiv(p.c / p.groups, 64) * Product(p.filter);
   const int64_t room = kHopperSharedBytes / shape.resident - 1024 - kOverheadBytes;
 
   const int64_t fewest_pixel_stages = taps > 1 ? 2 : 3;
@@ -79,17 +91,19 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
                         : std::max<int64_t>(2, room / (pixel_bytes + taps * weight_bytes)));
   const int64_t weight_stages =
       stay ? steps : std::min(kMostStages, (room - pixel_stages * pixel_bytes) / weight_bytes);
-  if ((!stay && weight_stages < 3) || shape.filters >= p.k + 64 ||
-      p.n * rows * columns > INT32_MAX / 2) {
+  const TensorMapSpec pixels_map = PixelsMap(p, copy_pixels, shared_taps);
+  if ((!stay && weight_stages < 3) || shape.filters >= p.k / p.groups + 64 ||
+      !CanCopy(p, pixels_map, shared_taps) || p.n * rows * columns > INT32_MAX / 2) {
     return std::nullopt;
   }
-  const int64_t filter_tiles = CeilDiv(p.k, shape.filters);
+  const int64_t filter_tiles = p.groups * CeilDiv(p.k / p.groups, shape.filters);
   return Variant{{{"teams", shape.teams}, {"filters", shape.filters}, {"resident", shape.resident}},
                  {{"kTeams", shape.teams},
                   {"kTileFilters", shape.filters},
                   {"kResident", shape.resident},
                   {"kGridRows", rows},
                   {"kGridColumns", columns},
+                  {"kSharedTaps", shared_taps},
                   {"kCopies", copies},
                   {"kCopyPixels", copy_pixels},
                   {"kPixelStages", pixel_stages},
@@ -99,26 +113,26 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
                  CeilDiv(p.n * rows * columns, pixels) * filter_tiles,
                  kOverheadBytes + pixel_stages * pixel_bytes + weight_stages * weight_bytes,
                  /*persistent_multiple=*/filter_tiles,
-                 {PixelsMap(p, copy_pixels), WeightsMap(p, shape.filters)}};
-}
-
-// A copy can skip pixels, but then no tap is a fixed distance from another.
-bool FitsGrid(const Problem& p, size_t axis) {
-  const int64_t padding = p.pad_before[axis] + p.pad_after[axis];
-  if (p.stride[axis] == 1) return padding <= kMostPadding;
-  return p.filter[axis] == 1 && padding == 0 && p.stride[axis] <= 8;
+                 {pixels_map, WeightsMap(p, shape.filters)}};
 }
 
 }  // namespace
 
 std::vector<Variant> DenseVariants(const Problem& problem) {
-  if (!IsPlanar(problem) || problem.c % 16 != 0 || problem.c < 48 || problem.k % 32 != 0 ||
-      !FitsGrid(problem, 1) || !FitsGrid(problem, 2)) {
+  const int64_t channels = problem.c / problem.groups;
+  // Ungrouped layers with fewer channels have `few_inputs`.
+  if (!IsPlanar(problem) || channels % 16 != 0 || problem.c < 48 ||
+      problem.k / problem.groups % 32 != 0) {
     return {};
   }
+  // A copy can skip pixels, but then no tap is a fixed distance from another.
+  const bool can_share = problem.stride[1] == 1 && problem.stride[2] == 1;
   std::vector<Variant> variants;
   for (const Shape& shape : kShapes) {
-    if (auto variant = VariantOf(problem, shape)) variants.push_back(*std::move(variant));
+    std::optional<Variant> variant;
+    if (can_share) variant = VariantOf(problem, shape, /*shared_taps=*/true);
+    if (!variant) variant = VariantOf(problem, shape, /*shared_taps=*/false);
+    if (variant) variants.push_back(*std::move(variant));
   }
   return variants;
 }

@@ -38,10 +38,7 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem) {
       !FitsIntIndices(p)) {
     return {};
   }
-  if (family.tensor_ops &&
-      (SizeOf(p.dtype) != 2 || p.layout != Layout::kChannelsLast || p.groups > 1)) {
-    return {};
-  }
+  if (family.tensor_ops && (SizeOf(p.dtype) != 2 || p.layout != Layout::kChannelsLast)) return {};
   std::vector<Variant> variants;
   for (const Variant& variant : family.variants(p)) {
     const auto same = [&](const Variant& other) { return other.knobs == variant.knobs; };

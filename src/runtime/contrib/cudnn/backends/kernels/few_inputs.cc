@@ -74,7 +74,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
 
 std::vector<Variant> FewInputsVariants(const Problem& problem) {
   const bool has_runs = problem.dilation[2] == 1 || problem.filter[2] == 1;
-  if (problem.c > kMostChannels || problem.k % 8 != 0 || !has_runs) return {};
+  if (problem.groups > 1 || problem.c > kMostChannels || problem.k % 8 != 0 || !has_runs) return {};
   std::vector<Variant> variants;
   for (const Shape& shape :
        std::vector<Shape>{{4, 4, 2, 2}, {4, 4, 1, 3}, {4, 2, 2, 3}, {8, 1, 1, 4}}) {

@@ -13,7 +13,8 @@ std::vector<Variant> FewOutputsVariants(const Problem& problem) {
   const Problem& p = problem;
   const Dims output = p.OutputSize();
   const int64_t partial_sums = p.k * Product(p.filter);
-  if (!IsPlanar(p) || p.k > kMostFilters || partial_sums > kMostPartialSums || p.c % 8 != 0) {
+  if (!IsPlanar(p) || p.groups > 1 || p.k > kMostFilters || partial_sums > kMostPartialSums ||
+      p.c % 8 != 0) {
     return {};
   }
 

@@ -1,11 +1,15 @@
-// Dense layers on Hopper, channels last. The padded images are laid end to end on a grid of
-// kGridRows x kGridColumns each, where a tap of the filter is a fixed distance. So a block copies
-// its pixels once and uses them for every tap, and outputs that fall in the padding are dropped.
+// Dense layers and wide groups on Hopper, channels last. With kSharedTaps, the padded images are
+// laid end to end on a grid of kGridRows x kGridColumns each, where a tap of the filter is a fixed
+// distance. So a block copies its pixels once and uses them for every tap, and outputs that fall in
+// the padding are dropped. Otherwise the grid is the output's, and each tap has a copy of its own.
 // One warp copies, and kTeams warpgroups multiply.
 #include "backends/kernels/sources/hopper.cuh"
 
 constexpr int kTilePixels = kTeams * 64;
-constexpr int kFilterTiles = CeilDiv(kFilters, kTileFilters);
+constexpr int kGroupChannels = kChannels / kGroups;
+constexpr int kGroupFilters = kFilters / kGroups;
+constexpr int kGroupTiles = CeilDiv(kGroupFilters, kTileFilters);
+constexpr int kFilterTiles = kGroups * kGroupTiles;
 constexpr int kPixelTiles = CeilDiv(kBatch * kGridRows * kGridColumns, kTilePixels);
 constexpr int kParts = CeilDiv(kTileFilters, 128);
 constexpr int kPartFilters = kTileFilters / kParts;
@@ -77,21 +81,27 @@ struct Place {
 
 __device__ void Produce(const TensorMap& x, const TensorMap& w, int tile, int first_filter,
                         bool with_weights, PixelRing& pixels, WeightRing& weights) {
+  const int first_channel = first_filter / kGroupFilters * kGroupChannels;
 #pragma unroll 1
-  for (int channel = 0; channel < kChannels; channel += 64) {
-    pixels.BeginFilling();
+  for (int channel = 0; channel < kGroupChannels; channel += 64) {
+#pragma unroll 1
+    for (int tap = 0; tap < (kSharedTaps && !with_weights ? 1 : kTaps); ++tap) {
+      if (!kSharedTaps || tap == 0) {
+        pixels.BeginFilling();
 #pragma unroll
-    for (int copy = 0; copy < kCopies; ++copy) {
-      const Place first(tile * kTilePixels + copy * kCopyPixels);
-      CopyPixels(pixels.buffer() + copy * kCopyPixels * 128, x, pixels.full(), channel,
-                 Width::Origin(first.column), Height::Origin(first.row), first.image);
-    }
-    pixels.Advance();
-#pragma unroll 1
-    for (int tap = 0; with_weights && tap < kTaps; ++tap) {
+        for (int copy = 0; copy < kCopies; ++copy) {
+          const Place first(tile * kTilePixels + copy * kCopyPixels);
+          CopyPixels(pixels.buffer() + copy * kCopyPixels * 128, x, pixels.full(),
+                     first_channel + channel, Width::Origin(first.column),
+                     Height::Origin(first.row), first.image, tap % Width::kTaps * Width::kDilation,
+                     tap / Width::kTaps * Height::kDilation);
+        }
+        pixels.Advance();
+      }
+      if (!with_weights) continue;
       weights.BeginFilling();
       CopyBox(weights.buffer(), w, weights.full(),
-              (kFlip ? kTaps - 1 - tap : tap) * kChannels + channel, first_filter / 32);
+              (kFlip ? kTaps - 1 - tap : tap) * kGroupChannels + channel, first_filter / 32);
       weights.Advance();
     }
   }
@@ -114,12 +124,12 @@ class Leases {
 template <int kChunkChannels>
 __device__ void MultiplyChunk(int team, PixelRing& pixels, WeightRing& weights, Leases& leases,
                               Sums& sums) {
-  pixels.AwaitFull();
 #pragma unroll 1
   for (int tap = 0; tap < kTaps; ++tap) {
+    if (!kSharedTaps || tap == 0) pixels.AwaitFull();
     const int distance = tap / Width::kTaps * (Height::kDilation * kGridColumns) +
                          tap % Width::kTaps * Width::kDilation;
-    const auto a = MatrixAt(pixels.buffer() + (team * 64 + distance) * 128);
+    const auto a = MatrixAt(pixels.buffer() + (team * 64 + kSharedTaps * distance) * 128);
     const auto b = MatrixAt(weights.buffer());
     weights.AwaitFull(kWeightsStay);
     BeginProducts();
@@ -133,10 +143,11 @@ __device__ void MultiplyChunk(int team, PixelRing& pixels, WeightRing& weights, 
     }
     CommitProducts();
     AwaitProducts<1>();
-    leases.Exchange(tap == kTaps - 1 ? pixels.empty() : 0, kWeightsStay ? 0 : weights.empty());
+    const bool last_use = !kSharedTaps || tap == kTaps - 1;
+    leases.Exchange(last_use ? pixels.empty() : 0, kWeightsStay ? 0 : weights.empty());
     weights.Advance();
+    if (last_use) pixels.Advance();
   }
-  pixels.Advance();
 }
 
 // The filter's tensor map orders each 32 filters so that a lane holds eight neighbouring channels.
@@ -153,7 +164,8 @@ __device__ void Consume(const Operands& operands, int team, int tile, int first_
       if (!place.IsOutput()) continue;
 #pragma unroll
       for (int channel = 0; channel < kTileFilters; channel += 32) {
-        if (kFilters % kTileFilters == 0 || first_filter + channel < kFilters) {
+        if (kGroupFilters % kTileFilters == 0 ||
+            first_filter % kGroupFilters + channel < kGroupFilters) {
           body(half, channel, offset + channel);
         }
       }
@@ -164,10 +176,10 @@ __device__ void Consume(const Operands& operands, int team, int tile, int first_
   Sums sums = {};
   Leases leases;
 #pragma unroll 1
-  for (int chunk = 0; chunk < kChannels / 64; ++chunk)
+  for (int chunk = 0; chunk < kGroupChannels / 64; ++chunk)
     MultiplyChunk<64>(team, pixels, weights, leases, sums);
-  if constexpr (kChannels % 64 != 0)
-    MultiplyChunk<kChannels % 64>(team, pixels, weights, leases, sums);
+  if constexpr (kGroupChannels % 64 != 0)
+    MultiplyChunk<kGroupChannels % 64>(team, pixels, weights, leases, sums);
   AwaitProducts<0>();
   leases.Exchange(0, 0);
 
@@ -202,7 +214,8 @@ extern "C" __global__ __launch_bounds__(kThreads, kResident) void Convolve(
   AwaitEarlierKernels();
 
   // A block keeps its filters, so that their weights can stay in shared memory if they fit.
-  const int first_filter = blockIdx.x % kFilterTiles * kTileFilters;
+  const int group = blockIdx.x % kFilterTiles / kGroupTiles;
+  const int first_filter = group * kGroupFilters + blockIdx.x % kGroupTiles * kTileFilters;
   const int first_tile = blockIdx.x / kFilterTiles;
   const int tile_step = gridDim.x / kFilterTiles;
   const int team = __shfl_sync(~0u, threadIdx.x / 128, 0);

@@ -28,14 +28,16 @@ __device__ void Await(unsigned barrier, unsigned parity) {
       : "memory");
 }
 
-/// Pixels from (image, row, column) on, in the order of the map's bounding box.
+/// Pixels from (image, row, column) on, in the order of the map's bounding box, each moved by a
+/// tap's offset.
 __device__ void CopyPixels(unsigned target, const TensorMap& map, unsigned barrier, int channel,
-                           int column, int row, int image) {
+                           int column, int row, int image, unsigned short right,
+                           unsigned short down) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %7};" ::"r"(target),
-      "l"(&map), "r"(barrier), "r"(channel), "r"(column), "r"(row), "r"(image),
-      "h"(static_cast<unsigned short>(0))
+      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(target),
+      "l"(&map), "r"(barrier), "r"(channel), "r"(column), "r"(row), "r"(image), "h"(right),
+      "h"(down)
       : "memory");
 }
 
