@@ -58,20 +58,7 @@ def row(label: str, calls: Sequence[tuple[float, str]]) -> str:
     )
 
 
-def first_calls(
-    line: str, widths: Sequence[int], budget_ms: float, device: str
-) -> list[tuple[float, str]]:
-    for width in widths[:WARM_UP_WIDTHS]:
-        first_call_ms(line.format(width), device)
-    calls = []
-    for width in widths[WARM_UP_WIDTHS:]:
-        calls.append(first_call_ms(line.format(width), device))
-        if sum(elapsed for elapsed, _ in calls) > budget_ms:
-            break
-    return calls
-
-
-def measure(count: int, budget_ms: float, device: str) -> None:
+def measure(count: int, device: str) -> None:
     print(f"{'first call, in ms':<36}{'widths':>7}{'median':>9}{'90%':>9}{'most':>9}  plans")
     rng, every = random.Random(0), []
     for name, layer in LAYERS.items():
@@ -80,7 +67,7 @@ def measure(count: int, budget_ms: float, device: str) -> None:
             for epilogue in ("none", "bias+relu"):
                 line = f"{layer} layout={layout} dtype={dtype} epilogue={epilogue}"
                 widths = rng.sample(WIDTHS, WARM_UP_WIDTHS + count)
-                calls = first_calls(line, widths, budget_ms, device)
+                calls = [first_call_ms(line.format(w), device) for w in widths][WARM_UP_WIDTHS:]
                 every += calls
                 print(row(f"{name} {dtype} {epilogue}", calls), flush=True)
     print(row("all", every))
@@ -90,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("settings", nargs="*", metavar="SETTING=VALUE")
     parser.add_argument("--widths", type=int, default=24, help="widths timed for each layer (24)")
-    parser.add_argument("--budget-ms", type=float, default=500, help="ends a slow row early (500)")
+    parser.add_argument("--budget-ms", help="has no effect: every shape is measured")
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N or cpu")
     args = parser.parse_args()
     if not 1 <= args.widths <= 1000:
@@ -101,7 +88,7 @@ def main() -> None:
         print(tvm_cudnn._core.environment(args.device).device, *args.settings)
     except (ValueError, RuntimeError) as error:
         parser.error(str(error))
-    measure(args.widths, args.budget_ms, args.device)
+    measure(args.widths, args.device)
 
 
 if __name__ == "__main__":

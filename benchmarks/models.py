@@ -181,7 +181,6 @@ def main():
     # Many processes work at once.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
     os.environ.setdefault("OMP_NUM_THREADS", "2")
-    os.environ.setdefault("TVM_CUDNN_TUNING_BUDGET_MS", "10000")
     with tempfile.NamedTemporaryFile() as lock:
         rows = run(options, lock.name)
     print(gpu, table(rows, "ms", "ms", 3), table(rows, "memory_mib", "MiB", 0), sep="\n")

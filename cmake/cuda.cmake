@@ -1,6 +1,6 @@
 # The CUDA part, which the core loads on first use.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real 100-real)
+  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real 100-real 120-real)
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 enable_language(CUDA)
@@ -31,6 +31,19 @@ foreach(path ${kernel_files})
   string(APPEND embedded "{\"${name}\", R\"source(${text})source\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT generated/kernel_files.inc CONTENT "@embedded@" @ONLY)
+
+# The kernels backend's version is a digest of all that decides what its plans compute.
+file(GLOB backend_files CONFIGURE_DEPENDS ${SOURCES}/backends/kernels/*.*)
+list(APPEND backend_files ${kernel_files} ${SOURCES}/problem/flat_convolution.h
+  ${SOURCES}/device/bits.cuh ${SOURCES}/device/epilogue.cuh ${SOURCES}/device/launch.cuh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${backend_files})
+set(digest "")
+foreach(path ${backend_files})
+  file(SHA256 ${path} part)
+  string(SHA256 digest "${digest}${part}")
+endforeach()
+string(SUBSTRING ${digest} 0 16 digest)
+file(CONFIGURE OUTPUT generated/kernels_version.inc CONTENT "\"@digest@\"\n" @ONLY)
 
 add_library(tvm_cudnn_cuda SHARED ${cuda_sources})
 target_include_directories(tvm_cudnn_cuda PRIVATE ${PROJECT_BINARY_DIR}/generated)

@@ -2,10 +2,12 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "planning/variables.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
 #include "problem/tensor.h"
 #include "registry/benchmark.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 #include "tvm_cudnn/store.h"
 #include "tvm_cudnn/tvm_cudnn.h"
@@ -98,6 +100,7 @@ void BindReport(py::module_& m) {
       .def_readonly("plans_built", &Report::plans_built)
       .def_readonly("plans_timed", &Report::plans_timed)
       .def_readonly("in_store", &Report::in_store)
+      .def_readonly("finished", &Report::finished)
       .def_readonly("elapsed_ms", &Report::elapsed_ms)
       .def_property_readonly("source", AsName(&Report::source))
       .def_property_readonly("plan",
@@ -137,6 +140,12 @@ void BindSettings(py::module_& m) {
       .def("close", [](Holder& holder) { holder.scope.reset(); });
   m.def("describe_settings", &DescribeSettings);
   m.def("current_settings", &CurrentSettings);
+  m.def("misspelt_variables", [] {
+    py::dict names;  // A variable's name need not be UTF-8.
+    for (const auto& [variable, nearest] : MisspeltVariables())
+      names[py::bytes(variable)] = nearest;
+    return names;
+  });
   m.def("configure", &Configure);
 }
 
@@ -145,9 +154,10 @@ void BindStore(py::module_& m) {
       .def_readonly("path", &StoredFile::path)
       .def_readonly("report", &StoredFile::report)
       .def_readonly("settings", &StoredFile::settings)
-      .def_readonly("error", &StoredFile::error);
+      .def_readonly("error", &StoredFile::error)
+      .def_readonly("newer_format", &StoredFile::newer_format);
   m.def("list_store", &ListStore);
-  m.def("merge_store", &MergeStore);
+  m.def("merge_stores", &MergeStores);
   m.def("export_store", &ExportStore);
   m.def("clear_store", &ClearStore);
 }
@@ -211,6 +221,11 @@ void BindRuntime(py::module_& m) {
       [](const Problem& p, const std::string& device) { return Explain(p, ParseDevice(device)); },
       Unlocked());
   m.def(
+      "tune",
+      [](const Problem& p, const std::string& device) { return Tune(p, ParseDevice(device)); },
+      Unlocked());
+  m.def("interrupt_all_threads", &InterruptAllThreads);
+  m.def(
       "check",
       [](const Problem& p, const std::string& device, uint64_t seed) {
         return Check(p, ParseDevice(device), seed);
@@ -227,6 +242,8 @@ PYBIND11_MODULE(_core, m) {
       std::rethrow_exception(std::move(thrown));
     } catch (const tvm_cudnn::TypeError& error) {
       PyErr_SetString(PyExc_TypeError, error.what());
+    } catch (const tvm_cudnn::Interrupted& interrupted) {
+      if (!interrupted.raised_by_host) PyErr_SetNone(PyExc_KeyboardInterrupt);
     }
   });
   tvm_cudnn::BindProblem(m);

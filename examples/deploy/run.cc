@@ -39,6 +39,7 @@ ffi::Module LoadMachine(const std::string& model, DLDevice device) {
     LoadLibrary("libtvm_runtime_cuda.so");
     tvm_cudnn::RegisterKernelCompiler();
   }
+  tvm_cudnn::Init();  // After TVM's libraries, which abort if a name of theirs is taken.
   const ffi::Module library = ffi::Module::LoadFromFile(std::filesystem::absolute(model).string());
   auto machine = Member(library, "vm_load_executable")().cast<ffi::Module>();
   // The CPU comes last, for shape computations.
@@ -66,7 +67,6 @@ ffi::Tensor ReadImage(const std::string& path, DLDevice device) {
 
 void Classify(const std::string& model, const std::string& plans, const std::string& image,
               DLDevice device) {
-  tvm_cudnn::Init();
   tvm_cudnn::Configure({{"plan_dir", plans}, {"plan_store", "require"}});
   const ffi::Module machine = LoadMachine(model, device);
   const auto result = Member(machine, "main")(ReadImage(image, device)).cast<ffi::Tensor>();

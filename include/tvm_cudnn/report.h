@@ -67,6 +67,7 @@ struct Report {
   int plans_timed = 0;
   bool in_store = false;
   double elapsed_ms = 0;
+  bool finished = true;  // False if the budget cut the search short.
 };
 
 }  // namespace tvm_cudnn

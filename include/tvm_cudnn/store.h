@@ -15,15 +15,20 @@ struct StoredFile {
   std::optional<Report> report;  // Without a chosen candidate, it lists the plans that faulted.
   std::string settings;          // Those of its key that differ from their defaults.
   std::string error;
+  bool newer_format = false;  // It is a later release's, and not damaged.
 };
 
-/// A folder that does not exist is an empty store.
+/// A folder that does not exist is an empty store. In all of these, a blank name is a ValueError.
 std::vector<StoredFile> ListStore(const std::string& folder);
 
 /// Adds the entries of `source` that `target` lacks, and returns their number.
 int MergeStore(const std::string& source, const std::string& target);
 
-/// Writes the entries of `source` where every user can read them, and returns their number.
+/// The same for several stores, all of which are read before anything is written.
+int MergeStores(const std::vector<std::string>& sources, const std::string& target);
+
+/// Writes the entries of `source` as files that every user can read, and returns their number.
+/// Folders that it creates are open to all, and those that exist keep their permissions.
 int ExportStore(const std::string& source, const std::string& target);
 
 /// Removes the store's files and no others, and returns the number of entries.

@@ -17,6 +17,7 @@ namespace tvm_cudnn {
 
 /// Registers the packed functions. Call it before starting threads. It makes no CUDA call.
 /// `tvm.contrib.cudnn.*` names that the host has registered already stay, unless `replace` is set.
+/// Load TVM's libraries first: one built with USE_CUDNN aborts if those names are taken.
 void Init(bool replace = false);
 
 /// Adds a folder to search for cuDNN, cuBLASLt and NVRTC, ahead of the system's.
@@ -41,6 +42,9 @@ void BackwardFilter(std::string_view spec, const std::vector<const DLTensor*>& t
 
 /// The decision in force for a problem, which is made now if need be.
 Report Explain(const Problem& problem, DLDevice device);
+
+/// The same, except that it goes on with a stored search that is unfinished, under any budget.
+Report Tune(const Problem& problem, DLDevice device);
 
 /// This process's decisions: by device, and then in order. Each device keeps its latest 4096.
 std::vector<Report> Reports();

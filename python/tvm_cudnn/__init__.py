@@ -11,11 +11,11 @@ from tvm_cudnn._runtime import (
     cudnn_version,
     explain,
     read_workload,
-    register,
     release_memory,
     reports,
 )
 from tvm_cudnn._settings import configure, current_settings, settings
+from tvm_cudnn._tvm import register
 
 __version__ = "0.1.0"
 __all__ = [

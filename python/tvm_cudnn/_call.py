@@ -63,7 +63,8 @@ def _epilogue(
     if epilogue is not None and activation is not None:
         raise ValueError("give either epilogue or activation, not both")
     if epilogue is None:
-        last = [] if activation is None else [_word("activation", activation)]
+        word = "none" if activation is None else _word("activation", activation)
+        last = [] if word.lower() in ("none", "") else [word]
         try:
             _core.epilogue_operands("".join(last))
         except ValueError as error:

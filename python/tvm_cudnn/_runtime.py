@@ -1,4 +1,4 @@
-"""Registration, the GPU's libraries, and reports on plans."""
+"""The GPU's libraries, and reports on plans."""
 
 import importlib.util
 import os
@@ -15,14 +15,6 @@ def _add_pip_library_folders() -> None:
 
 
 _add_pip_library_folders()
-
-
-def register(replace: bool = False) -> None:
-    """Register the packed functions, as importing the package does.
-
-    With `replace`, take over the `tvm.contrib.cudnn.*` names that the host registered first.
-    """
-    _core.init(replace)
 
 
 def cuda_available() -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import tvm
 from tvm.runtime.vm import VirtualMachine
 
-from tvm_cudnn import _core
+from tvm_cudnn import _core, _tvm
 
 __all__ = ["load", "prepare_cuda"]
 
@@ -23,7 +23,8 @@ def prepare_cuda() -> None:
         raise RuntimeError(f"cannot use a GPU: {reason}")
     try:
         # Without its compiler, TVM does not load this library itself.
-        ctypes.CDLL(str(Path(tvm.__file__).parent / "lib" / "libtvm_runtime_cuda.so"))
+        with _tvm.making_way():
+            ctypes.CDLL(str(Path(tvm.__file__).parent / "lib" / "libtvm_runtime_cuda.so"))
     except OSError as error:
         raise RuntimeError(
             f"cannot load TVM's CUDA runtime: {error}. If that is a CUDA library, put its folder on"

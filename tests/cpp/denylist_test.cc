@@ -197,5 +197,57 @@ TEST_F(Denial, AMalformedFileIsAnErrorThatSaysWhere) {
   EXPECT_ERROR(ValueError, PolicyOf({{"denylist", folder_ / "absent.json"}}), "absent.json");
 }
 
+TEST_F(Denial, EachErratumIsAsNarrowAsItsEvidence) {
+  struct Case {
+    const char* keys;
+    const char* engine;
+    Version cudnn;
+    bool denied;
+    Version capability = {9, 0, 0};
+    bool deterministic = false;
+  };
+  const char* const uneven = "pad=0:2 pass=backward_data";
+  const char* const large = "n=4194304";
+  for (const Case& test : std::vector<Case>{{uneven, "50", {9, 19, 0}, true},
+                                            {uneven, "50", {9, 29, 1}, true},
+                                            {uneven, "50", {9, 18, 0}, false},
+                                            {"pass=backward_data", "50", {9, 19, 0}, false},
+                                            {"pass=backward_filter", "17", {9, 29, 0}, true},
+                                            {"pass=backward_filter", "17", {10, 0, 0}, false},
+                                            {"pass=backward_data", "23", {9, 19, 0}, true},
+                                            {large, "23", {9, 14, 3}, true},
+                                            {large, "23", {9, 15, 0}, false},
+                                            {"n=2", "23", {9, 14, 3}, false},
+                                            {"n=2", "58", {9, 23, 0}, true, {12, 0, 0}},
+                                            {"n=2", "58", {9, 22, 0}, false, {12, 0, 0}},
+                                            {"n=2", "58", {9, 23, 0}, false},
+                                            {"n=2", "5", {9, 23, 2}, true, {9, 0, 0}, true},
+                                            {"n=2", "5", {9, 24, 0}, false, {9, 0, 0}, true},
+                                            {"n=2", "5", {9, 23, 2}, false}}) {
+    Pose("n=2 pad=0 pass=forward");
+    Pose(test.keys);
+    environment.cudnn = test.cudnn;
+    environment.compute_capability = test.capability;
+    const Candidate candidate{{"graph", test.engine}, request_.problem, {}};
+    EXPECT_EQ(
+        Denylist().Reason(request_.problem, candidate, environment, test.deterministic).has_value(),
+        test.denied)
+        << test.keys << ", engine " << test.engine << ", cuDNN 9." << test.cudnn[1];
+  }
+}
+
+TEST_F(Denial, ARuleThatCanNeverMatchIsAWarningAndTheOthersStillApply) {
+  Add("graph:1", 10);
+  Add("graph:2", 20);
+  for (const std::string idle : {R"("backend": "graph", "engine": "abc")", R"("algorithm": 9)",
+                                 R"("plan": "unfuze/graph:1")", R"("problem": "c=6 groups=4")"}) {
+    const auto settings =
+        Denying(R"([{"reason": "a", "engine": 1}, {"reason": "b", )" + idle + "}]");
+    EXPECT_THAT(StandardErrorOf([&] { EXPECT_EQ(FreshWinner(settings), "graph:2"); }),
+                HasSubstr("rule 2 can never match"))
+        << idle;
+  }
+}
+
 }  // namespace
 }  // namespace tvm_cudnn

@@ -105,5 +105,18 @@ TEST(Workloads, AMistakeNamesTheFileAndTheLine) {
   EXPECT_ERROR(ValueError, ReadWorkload(folder / "absent.txt"), "absent.txt: No such file");
 }
 
+TEST(ProblemText, TakesTheSpellingsThatPeopleUse) {
+  const std::string start = "n=1 c=2 k=2 ";
+  for (const auto& [typed, plain] : std::vector<std::pair<std::string, std::string>>{
+           {"size=9×8 filter=3 × 2 dtype=FP16", "size=9x8 filter=3x2 dtype=float16"},
+           {"size=9 filter=3 dtype=half out_dtype=fp32",
+            "size=9 filter=3 dtype=float16 out_dtype=float32"},
+           {"size=9 filter=3 dtype=bf16 pad=Valid", "size=9 filter=3 dtype=bfloat16"},
+           {"pad=SAME size=8x9 filter=3x4 stride=2x1 dilation=1x2",
+            "pad=0:1x3 size=8x9 filter=3x4 stride=2x1 dilation=1x2"}}) {
+    EXPECT_EQ(Problem::Parse(start + typed).ToString(), Problem::Parse(start + plain).ToString());
+  }
+}
+
 }  // namespace
 }  // namespace tvm_cudnn

@@ -93,6 +93,16 @@ class ScriptedBackend : public Backend {
   std::string name() const override { return name_; }
   std::optional<std::string> Refusal(const Problem& /*problem*/) const override { return {}; }
 
+  std::string version() const override {
+    const auto found = script_.versions.find(name_);
+    return found == script_.versions.end() ? Backend::version() : found->second;
+  }
+
+  PlanId Successor(const Problem& /*problem*/, const PlanId& id) const override {
+    const auto found = script_.successors.find(id.ToString());
+    return found == script_.successors.end() ? id : PlanId::Parse(found->second);
+  }
+
   std::vector<Offer> List(const Problem& problem, const Query& query) const override {
     script_.on_list(name_, query);
     std::vector<Offer> offers;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <list>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,8 @@ struct Script {
 
   Environment environment{"Scripted GPU", 132, {9, 0, 0}, {13, 0, 0}, {9, 19, 0}, {13, 1, 0}, 1};
   std::list<Engine> engines;
+  std::map<std::string, std::string> versions;    // Of the backends that have changed.
+  std::map<std::string, std::string> successors;  // By id.
   std::string identity;
   int64_t largest_allocation = std::numeric_limits<int64_t>::max();
   std::function<void(const std::string& backend, const Query&)> on_list = [](auto&, auto&) {};

@@ -1,5 +1,6 @@
 // Every variant of the kernels that compile at run time, on shapes that fill no tile.
 #include <future>
+#include <set>
 
 #include "backends/kernels/program.h"
 #include "device/owners.h"
@@ -48,6 +49,8 @@ std::vector<Case> Cases() {
       {"grouped", "n=1 c=72 k=72 groups=9 size=9x11 filter=7x7 pad=3" + half},
       {"grouped", "n=1 c=18 k=18 groups=18 size=4x9x7 filter=3x31x31 pad=1x15x15 layout=NDHWC"},
       {"grouped", "n=1 c=392 k=392 groups=392 size=7x13x15 filter=3 stride=2 pad=1 layout=NDHWC"},
+      {"grouped", "n=2 c=5 k=5 groups=5 size=203 filter=4 pad=3:0 dtype=bfloat16"},
+      {"grouped", "n=2 c=6 k=6 groups=6 size=9x830 filter=2x27 dilation=3x29 pad=5" + half},
       {"few_inputs", "n=3 c=3 k=72 size=61x45 filter=7x7 stride=2 pad=3 epilogue=bias+relu" + half},
       {"few_inputs",
        "n=2 c=3 k=24 size=19x37 filter=3x5 dilation=2x1 pad=0:2x3:1 flip=true layout=NHWC "
@@ -99,6 +102,19 @@ TEST_P(KernelCompilationTest, CompilesForAmpereHopperAndBlackwell) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, KernelCompilationTest, testing::ValuesIn(Cases()));
+
+TEST(KernelCases, ReachEveryTileOfEveryFamily) {
+  for (const Family& family : Families()) {
+    std::set<size_t> missed;
+    for (size_t tile = 0; tile < family.tiles; ++tile) missed.insert(tile);
+    for (const Case& test : Cases()) {
+      if (test.family != family.name) continue;
+      for (const Variant& variant : VariantsOf(family, Problem::Parse(test.problem)))
+        missed.erase(variant.tile);
+    }
+    EXPECT_THAT(missed, testing::IsEmpty()) << family.name;
+  }
+}
 
 class KernelTest : public GpuTest {
  protected:
@@ -170,6 +186,13 @@ TEST_F(KernelTest, ThePrecompiledKernelsAreRight) {
     const Problem problem = Problem::Parse(shape + rest);
     ExpectRight(problem, Force(problem, id));
   }
+}
+
+TEST_F(KernelTest, AReleasedIdWhoseVariantIsGoneIsServedByTheNearest) {
+  const Problem problem = Problem::Parse(Cases().front().problem);
+  const Decision decision = Force(problem, "kernels:grouped:columns=3,rows=4,threads=128,vector=4");
+  EXPECT_EQ(decision.report.chosen()->id, "kernels:grouped:columns=4,rows=4,threads=128,vector=4");
+  ExpectRight(problem, decision);
 }
 
 // A kernel starts before the one ahead of it ends, so it must wait before it reads or writes.

@@ -250,3 +250,20 @@ def test_a_backward_pass_is_measured_and_checked_beside_its_peers(name, capsys):
     assert main(["bench", *words, "--peak-tflops", "100", "--peak-gbps", "1000"]) == 0
     (layer,) = json.loads(capsys.readouterr().out)["workloads"][0]["layers"]
     assert {timing["status"] for timing in layer["timings"].values()} == {"ok"}, layer["timings"]
+
+
+def test_names_stay_text_in_a_saved_run_that_has_a_bom(tmp_path, capsys, recwarn):
+    pytest.importorskip("matplotlib")
+    from tvm_cudnn.bench import chart
+
+    names = "$\\frac{a$", "a\x1b[2Jb", "卷积层", "encoder.blocks/" * 4
+    layers = [make_layer(name, 1, 10, cudnn=20, xla=30) for name in names]
+    workload = {"name": names[0], "layers": layers, "summary": results.summarize(layers)}
+    run, path = RUN | {"workloads": [workload]}, tmp_path / "run.json"
+    path.write_text(json.dumps(run), encoding="utf-8-sig")
+    main(["bench", "--from-json", str(path), "--chart", str(tmp_path / "chart.png")])
+    printed = capsys.readouterr().out
+    assert "\x1b" not in printed and all(name in printed for name in names[2:])
+    labels = [label.get_text() for label in chart.draw(run).axes[0].get_yticklabels()]
+    assert labels[2] in (names[2], "\\u5377\\u79ef\\u5c42") and not recwarn.list
+    assert labels == [names[0], "a\\x1b[2Jb", labels[2], names[3]]

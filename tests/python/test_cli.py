@@ -1,12 +1,14 @@
 import json
 import os
 import shlex
+import shutil
+import signal
 import stat
 import subprocess
 import sys
 
 import pytest
-from processes import output_of
+from processes import output_of, run
 
 from tvm_cudnn import cli
 from tvm_cudnn.cli import usage
@@ -196,3 +198,68 @@ def test_a_second_process_finds_the_plans_through_the_environment(command, workl
     variables = {"TVM_CUDNN_PLAN_DIR": store, "TVM_CUDNN_PLAN_STORE": "require"}
     printed = output_of(*PROGRAM, "run", workload, "--device", "cpu", "--json", **variables)
     assert [row["source"] for row in json.loads(printed)] == ["stored"] * 2
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_blank_folder_is_refused_before_anything_changes(blank, command, store, monkeypatch):
+    command("tune", LINE)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(store.parent))
+    monkeypatch.chdir(store.parent)
+    usual = shutil.copytree(store, store.parent / "tvm-cudnn")
+    assert "--plan-dir is empty" in command("plans", "clear", plan_dir=blank, status=2)
+    assert "is empty" in command("plans", "export", blank, status=2)
+    assert sorted(store.parent.iterdir()) == [store, usual] and len(list(usual.iterdir())) == 1
+
+
+def test_an_export_leaves_the_permissions_of_a_folder_that_existed(command, tmp_path):
+    command("tune", LINE)
+    (private := tmp_path / "private").mkdir(0o700)
+    command("plans", "export", private)
+    assert stat.S_IMODE(private.stat().st_mode) == 0o700 and list(private.iterdir())
+
+
+def test_a_merge_checks_every_source_before_it_writes(command, store, tmp_path):
+    command("tune", LINE, plan_dir=tmp_path / "good")
+    assert "typo" in command("plans", "merge", tmp_path / "good", tmp_path / "typo", status=2)
+    assert not store.exists()
+
+
+@pytest.mark.parametrize("flags", [[], ["--device", "cpu"]])
+def test_tune_says_so_when_it_finds_no_gpu(flags, store):
+    done = run(*PROGRAM, "tune", LINE, *flags, "--plan-dir", store, CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 0 and list(store.iterdir())
+    assert ("tuning for the CPU" in done.stderr) == (not flags)
+
+
+def test_a_misspelt_variable_is_a_warning_with_the_nearest_name():
+    done = run(*PROGRAM, "run", LINE, "--device=cpu", TVM_CUDNN_DETERMINSTIC="1")
+    assert done.returncode == 0 and "Did you mean TVM_CUDNN_DETERMINISTIC?" in done.stderr
+
+
+def test_names_stay_text_and_columns_stay_aligned(command, workload):
+    names = "卷积层", "a\x1b[2Jb", "$x^2$", "encoder/" * 8
+    workload.write_text("".join(f"name={name} {LINE}\n" for name in names), encoding="utf-8")
+    heading, wide, *rows = command("run", workload).splitlines()
+    assert [row.split()[0] for row in rows] == ["a\\x1b[2Jb", *names[2:]]
+    assert {row.index(" ok ") + 1 for row in rows} == {heading.index("result")}
+    assert wide.index(" ok ") + 1 == heading.index("result") - 3
+
+
+# Each would take the reference backend many minutes.
+ENDLESS_LINE = "n=4 c=1024 k=1024 size=256x256 filter=7x7"
+ENDLESS = {
+    "command": f"sys.exit(cli.main(['run', '{ENDLESS_LINE}', '--device=cpu']))",
+    "call": "tvm_cudnn.configure(verify=False)\n"
+    "tvm_cudnn.conv(np.ones((1, 256, 256, 256)), np.ones((256, 256, 15, 15)))",
+}
+
+
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_ctrl_c_stops_the_reference_backend(kind):
+    script = f"""import os, signal, sys, threading, numpy as np, tvm_cudnn
+from tvm_cudnn import cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+{ENDLESS[kind]}"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert done.returncode in (130, -signal.SIGINT), done.stderr

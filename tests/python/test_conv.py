@@ -137,3 +137,13 @@ def test_our_kernels_keep_a_nan_to_the_outputs_that_read_it(c, k, groups):
         y = tvm_cudnn.conv(put(x, "cuda"), put(w, "cuda"), layout="NHWC", **options)
     want = reference.conv(x, w, channels_last=True, **options)
     np.testing.assert_allclose(y.numpy(), want, rtol=2e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("activation", ["relu", "none", " None "])
+def test_an_empty_axis_with_padding_gives_the_epilogue_of_zeros(device, activation):
+    x, w = random((3, 8, 6, 0), "float16", 1), random((4, 8, 1, 1), "float16", 2)
+    bias, residual = random(4, "float16", 3), random((3, 4, 8, 2), "float16", 4)
+    want = bias.astype(float).reshape(4, 1, 1) + residual
+    want = np.maximum(want, 0) if activation == "relu" else want
+    options = dict(padding=1, residual=residual, activation=activation)
+    assert run(device, want, "float16", x, w, bias, **options) < TOLERANCES["float16"]

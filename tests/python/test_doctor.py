@@ -96,3 +96,18 @@ def test_on_a_gpu_it_names_each_library_and_tries_each_backend(doctor):
         assert os.path.isfile(found[name]["path"])
     for backend in ("graph", "classic", "gemm", "kernels"):
         assert backend in found[f"{backend} backend"]["detail"]
+
+
+def test_an_entry_of_a_newer_format_is_a_note(doctor, tmp_path):
+    (tmp_path / "plans").mkdir()
+    (tmp_path / "plans" / "0123456789abcdef.plan.v2.json").write_text('{"format": 2}')
+    assert "newer release" in doctor()["store"]["detail"]
+
+
+def test_a_tvm_ffi_that_crashes_tvm_is_named_with_its_cure(doctor, monkeypatch):
+    relax = pytest.importorskip("tvm_cudnn.relax", exc_type=ImportError)
+    monkeypatch.setattr("tvm_ffi.__version__", "0.1.16")
+    cure = "pip install apache-tvm-ffi==0.1.14.post1"
+    assert doctor(status=1)["tvm-ffi"]["remedy"] == cure
+    with pytest.raises(RuntimeError, match=cure):
+        relax.OffloadConvolutions()

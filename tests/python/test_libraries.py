@@ -106,3 +106,11 @@ def test_nvrtc_gets_the_builtins_that_lie_beside_it(toolkit, tmp_path):
     paths = run(script + "tvm_cudnn.cuda_available()", LD_LIBRARY_PATH=str(tmp_path))
     shutil.rmtree(folder)
     assert [path.parent for path in paths if "nvrtc" in path.name] == [folder, folder]
+
+
+def test_a_cudnn_for_cuda_12_is_named_with_what_to_do(toolkit, tmp_path):
+    (tmp_path / "old.cc").write_text('extern "C" long cudnnGetCudartVersion() { return 12080; }')
+    output_of("c++", "-shared", "-o", tmp_path / "libcudnn.so.9", tmp_path / "old.cc")
+    script = f"{WITHOUT_PIPS}print(tvm_cudnn._core.why_no_cuda())"
+    reason = output_of(sys.executable, "-c", script, LD_LIBRARY_PATH=tmp_path)
+    assert "is built for CUDA 12" in reason and "install a PyTorch built for CUDA 13" in reason

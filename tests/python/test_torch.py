@@ -168,3 +168,14 @@ def test_a_mistake_names_its_argument(options, message):
 def test_a_bias_that_could_get_no_gradient_is_refused():
     with pytest.raises(ValueError, match="bias must have one axis"):
         tvm_cudnn.torch.conv(torch.ones(1, 2, 5), torch.ones(4, 2, 3), torch.ones(4, 1))
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(1, 1), (8, 8), (8, 1)])
+@pytest.mark.parametrize("last", [(), ("x",), ("w",), ("x", "w")])
+def test_the_result_has_pytorchs_memory_format(channels, groups, last, device):
+    tensors = {"x": torch.randn(2, channels, 6, 6), "w": torch.randn(8, channels // groups, 3, 3)}
+    for name in last:
+        tensors[name] = tensors[name].to(memory_format=torch.channels_last)
+    x, w = (tensor.to(device) for tensor in tensors.values())
+    theirs = torch.conv2d(x, w, groups=groups)
+    assert tvm_cudnn.torch.conv(x, w, groups=groups).stride() == theirs.stride()

@@ -1,11 +1,12 @@
 """A run as a chart: each layer's times on a log scale, and our speed-up over its best peer."""
 
-import textwrap
 from typing import Any
 
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from tvm_cudnn._text import printable
 from tvm_cudnn.bench import table
 from tvm_cudnn.bench.results import PEERS, Record, time_of
 
@@ -19,10 +20,30 @@ _PEER_STYLES = {
     "xla": ("v", "#E69F00", 0.24),
 }
 _ROW_INCHES = 0.3
+_LONGEST_LABEL = 64
+
+
+def _as_typed(texts: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """Users' texts, and a style that shows them. What no installed font has is escaped."""
+    missing = set("".join(map(printable, texts)))
+    families = []
+    fonts = sorted(font_manager.fontManager.ttflist, key=lambda font: font.name != "DejaVu Sans")
+    for font in fonts:
+        # Matplotlib's last resort has a placeholder for every character.
+        if missing and (font.style, font.weight) == ("normal", 400) and "Resort" not in font.name:
+            glyphs = font_manager.get_font(font.fname)
+            if found := {c for c in missing if glyphs.get_char_index(ord(c))}:
+                families.append(font.name)
+                missing -= found
+    escapes = {ord(c): ascii(c)[1:-1] for c in missing}
+    style = {"family": families or None, "parse_math": False}
+    return [printable(text).translate(escapes) for text in texts], style
 
 
 def _label(layer: Record) -> str:
-    name = textwrap.shorten(layer["name"], 48, placeholder=" ...")
+    name, half = str(layer["name"]), _LONGEST_LABEL // 2
+    if len(name) > _LONGEST_LABEL:
+        name = f"{name[:half]}…{name[-half:]}"
     return name if layer["count"] == 1 else f"{name} (x{layer['count']})"
 
 
@@ -46,7 +67,8 @@ def _draw_times(axes: Any, layers: list[Record]) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(axis="x", color="#dddddd", lw=0.6)
     axes.set_xlabel("Time of a call in µs (log scale; further left is faster)")
-    axes.set_yticks(range(len(layers)), [_label(layer) for layer in layers])
+    labels, style = _as_typed([_label(layer) for layer in layers])
+    axes.set_yticks(range(len(layers)), labels, **style)
     axes.set_ylim(len(layers) - 0.5, -0.5)
 
 
@@ -88,7 +110,8 @@ def draw(run: Record) -> Any:
         times, speedups = panel.subplots(1, 2, sharey=True, width_ratios=(4, 1))
         _draw_times(times, workload["layers"])
         _draw_speedups(speedups, workload["layers"])
-        panel.suptitle(_title(workload), size=11, weight="bold")
+        (title,), style = _as_typed([_title(workload)])
+        panel.suptitle(title, size=11, weight="bold", **style)
         for axes in (times, speedups):
             axes.spines[["top", "right", "left"]].set_visible(False)
             axes.tick_params(axis="y", length=0)

@@ -3,10 +3,12 @@
 import statistics
 from collections.abc import Sequence
 
+from tvm_cudnn._text import padded, printable, width
 from tvm_cudnn.bench.results import Record
 
 _MARKS = {"wrong": "WRONG", "failed": "FAILED", "unsupported": "-"}
 _LONGEST_NOTE = 300
+_LABEL_COLUMNS = 14
 
 
 def _number(value: float | None, digits: int = 1) -> str:
@@ -14,7 +16,8 @@ def _number(value: float | None, digits: int = 1) -> str:
 
 
 def _line(label: str, cells: Sequence[str], tail: str = "") -> str:
-    return f"{label:<14}{''.join(f' {cell:>8}' for cell in cells)}  {tail}".rstrip()
+    figures = "".join(f" {cell:>8}" for cell in cells)
+    return f"{padded(label, _LABEL_COLUMNS)}{figures}  {tail}".rstrip()
 
 
 def ceilings(run: Record) -> str:
@@ -32,7 +35,7 @@ def machine(run: Record) -> str:
 
 def heading(name: str, peers: Sequence[str]) -> str:
     columns = ["count", "floor", "ours", *peers, "best", "speed-up", "/floor", "host", "direct"]
-    return f"\n{name}, in microseconds\n{_line('layer', columns, 'plan')}"
+    return f"\n{printable(name)}, in microseconds\n{_line('layer', columns, 'plan')}"
 
 
 def row(layer: Record, peers: Sequence[str]) -> str:
@@ -45,10 +48,9 @@ def row(layer: Record, peers: Sequence[str]) -> str:
         *(_number(layer[key], 2) for key in ("speedup", "over_floor", "host_us", "direct_host_us")),
     ]
     plan = timings["ours"]["plan"] or ""
-    if layer["name"] == layer["problem"]:
-        lines = [layer["problem"], _line("", cells, plan)]
-    else:
-        lines = [_line(layer["name"], cells, plan)]
+    label = printable(layer["name"])
+    fits = width(label) <= _LABEL_COLUMNS
+    lines = [_line(label, cells, plan)] if fits else [label, _line("", cells, plan)]
     lines += [
         f"  {name}: {' '.join(entry['note'].split())[:_LONGEST_NOTE]}"
         for name, entry in timings.items()

@@ -95,7 +95,7 @@ def _load(args: argparse.Namespace, show: Callable[[str], None]) -> Record:
     if args.problems or args.peers or args.peak_tflops or args.peak_gbps:
         raise ValueError("--from-json measures nothing, so it takes no problem, peers or ceilings")
     try:
-        run: Record = json.loads(args.from_json.read_text())
+        run: Record = json.loads(args.from_json.read_bytes())
         lines = [table.machine(run), table.ceilings(run)]
         for workload in run["workloads"]:
             lines.append(table.heading(workload["name"], run["peers"]))

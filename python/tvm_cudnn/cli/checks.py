@@ -12,7 +12,8 @@ from typing import Any, Literal
 import tvm_ffi
 
 import tvm_cudnn
-from tvm_cudnn import _core
+from tvm_cudnn import _core, _tvm
+from tvm_cudnn._text import printable
 
 _INSTALL_TVM = "pip install 'tvm-cudnn[tvm]', which brings the TVM that this plugin was tested with"
 
@@ -64,6 +65,8 @@ def tvm(device: str) -> Iterator[Finding]:
     if not hasattr(module, "relax"):
         yield Finding("TVM hook", "note", "this TVM is a runtime, with no compiler", _INSTALL_TVM)
         return
+    if trouble := _tvm.ffi_trouble(version):
+        yield Finding("tvm-ffi", "fault", *trouble)
     pipeline = importlib.import_module("tvm.relax.backend.cuda.pipeline")
     if hasattr(getattr(pipeline, "library_dispatch_passes", None), "selects_tvm_cudnn"):
         yield Finding("TVM hook", "ok", '"cudnn" in a target\'s libs selects the plugin')
@@ -77,11 +80,9 @@ def tvm(device: str) -> Iterator[Finding]:
 
 def settings(flags: dict[str, str]) -> Iterator[Finding]:
     defaults = {setting.name: setting.default for setting in _core.describe_settings()}
-    for variable in sorted(os.environ):
-        name = variable.upper().removeprefix("TVM_CUDNN_")
-        if name != variable.upper() and not (variable.isupper() and name.lower() in defaults):
-            remedy = "the names are in capitals, and `tvm-cudnn run --help` lists them"
-            yield Finding("environment", "note", f"{variable} is not a setting", remedy)
+    for variable, nearest in _core.misspelt_variables().items():
+        detail = f"{printable(os.fsdecode(variable))} is not a setting"
+        yield Finding("environment", "note", detail, f"did you mean {nearest}?")
     try:
         with tvm_cudnn.settings(**flags):
             values = tvm_cudnn.current_settings()
@@ -115,8 +116,11 @@ def store(flags: dict[str, str]) -> Iterator[Finding]:
         yield finding("fault", "plans are required, but there is none", "run `tvm-cudnn tune`")
     else:
         yield finding("ok", f"{mode}; plans: {plans}")
-    if broken := [file.error for file in files if file.report is None]:
+    if broken := [file.error for file in files if not (file.report or file.newer_format)]:
         yield finding("fault", "\n".join(broken), "delete these entries, and tune again")
-    if marks := len(files) - plans - len(broken):
+    if newer := sum(file.newer_format for file in files):
+        remedy = "upgrade tvm-cudnn to use them; this release leaves them alone"
+        yield finding("note", f"entries in a newer release's format: {newer}", remedy)
+    if marks := len(files) - plans - len(broken) - newer:
         remedy = "`tvm-cudnn plans list` names them, and `tvm-cudnn plans clear` forgets them"
         yield finding("note", f"problems with a plan that once faulted: {marks}", remedy)

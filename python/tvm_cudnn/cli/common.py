@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from tvm_cudnn import _core, _runtime, _settings
 from tvm_cudnn._core import Layer, Report
+from tvm_cudnn._text import printable
 from tvm_cudnn.cli.table import table
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _print_table(heading: Sequence[str], results: list[tuple[Row, list[str]]]) -
     print(table(["layer", *heading, "problem"], lines))
     for number, (row, _) in enumerate(results, 1):
         if row["error"]:
-            print(f"\n{row['name'] or f'row {number}'}: {row['error']}")
+            print(f"\n{printable(row['name']) or f'row {number}'}: {row['error']}")
 
 
 def for_each_layer(
@@ -90,9 +91,14 @@ def for_each_layer(
         ):
             results.append((row, cells))
             if not args.json and not heading:
-                tqdm.write(": ".join(filter(None, [row["name"], *cells])), file=sys.stdout)
+                tqdm.write(
+                    ": ".join(filter(None, [printable(row["name"]), *cells])), file=sys.stdout
+                )
     finally:
+        # Ctrl-C reaches only this thread, and the others may be in a long search.
+        _core.interrupt_all_threads(len(results) < len(layers))
         pool.shutdown(cancel_futures=True)
+        _core.interrupt_all_threads(False)
     if args.json:
         print(json.dumps([row for row, _ in results], indent=2))
     elif heading:

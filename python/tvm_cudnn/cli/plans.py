@@ -14,9 +14,16 @@ def _folder() -> str:
     return tvm_cudnn.current_settings()["plan_dir"]
 
 
+def _folder_to_change(args: argparse.Namespace) -> str:
+    # A blank setting means the default, but here it is most likely an unset shell variable.
+    if args.plan_dir is not None and not args.plan_dir.strip():
+        raise ValueError("--plan-dir is empty: name a folder, or leave it out for the usual store")
+    return _folder()
+
+
 def _cells(file: StoredFile) -> list[str]:
     if file.report is None:
-        return ["unreadable", "", "", "", "", file.error]
+        return ["newer format" if file.newer_format else "unreadable", "", "", "", "", file.error]
     report, where = file.report, file.report.environment
     plan = report.plan or "faulted: " + " ".join(mark.id for mark in report.candidates)
     facts = where.device, version(where.cudnn), file.settings
@@ -47,7 +54,7 @@ def _done(args: argparse.Namespace, action: str, count: int) -> bool:
 
 
 def _merge(args: argparse.Namespace) -> bool:
-    return _done(args, "added", sum(_core.merge_store(path, _folder()) for path in args.sources))
+    return _done(args, "added", _core.merge_stores(args.sources, _folder_to_change(args)))
 
 
 def _export(args: argparse.Namespace) -> bool:
@@ -55,7 +62,7 @@ def _export(args: argparse.Namespace) -> bool:
 
 
 def _clear(args: argparse.Namespace) -> bool:
-    return _done(args, "removed", _core.clear_store(_folder()))
+    return _done(args, "removed", _core.clear_store(_folder_to_change(args)))
 
 
 def _check(args: argparse.Namespace) -> bool:

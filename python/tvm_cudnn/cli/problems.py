@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import sys
 import time
 
 import tvm_cudnn
@@ -51,15 +52,22 @@ def _tune(args: argparse.Namespace) -> bool:
     for name, value in needed.items():
         if settings[name] != value:
             raise ValueError(f"tune would store nothing with {name}={settings[name]}")
+    if not args.device and (reason := _core.why_no_cuda()):
+        print(
+            f"tvm-cudnn: warning: tuning for the CPU, since no GPU can be used: {reason}."
+            " Pass --device cuda to make this an error, or --device cpu if it is meant.",
+            file=sys.stderr,
+        )
 
     def tune(layer: Layer, device: str) -> tuple[Row, list[str]]:
-        report = tvm_cudnn.explain(layer.problem, device)
-        if layer.problem.n and not report.in_store:  # An empty batch needs no plan.
+        report = _core.tune(layer.problem, device)
+        if report.plan != "empty" and not report.in_store:  # An empty input needs no plan.
             raise RuntimeError(
                 "the plan was not stored, for lack of a writable plan_dir, of memory or of "
                 f"tuning_budget_ms: {report}"
             )
-        return report_row(report), [report.source, microseconds(report.time_us), str(report.plan)]
+        result = report.source if report.finished else "unfinished"
+        return report_row(report), [result, microseconds(report.time_us), str(report.plan)]
 
     start = time.perf_counter()
     done = for_each_layer(args, tune, ["result", "time", "plan"])

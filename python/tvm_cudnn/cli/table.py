@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+from tvm_cudnn._text import padded, printable, width
+
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """Aligned columns, without those that are empty in every row."""
-    columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))
+    every = zip(heading, *rows, strict=True)
+    columns = [list(map(printable, column)) for column in every if any(column[1:])]
+    widths = [max(map(width, column)) for column in columns]
+    lines = zip(*columns, strict=True)
+    return "\n".join("  ".join(map(padded, line, widths)).rstrip() for line in lines)
 
 
 def microseconds(time_us: float | None) -> str:

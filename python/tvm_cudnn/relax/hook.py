@@ -7,12 +7,15 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import tvm
 from tvm.relax.backend import cuda
 
-from tvm_cudnn.relax.ir import compat
-from tvm_cudnn.relax.offload.transform import OffloadConvolutions
+from tvm_cudnn.relax.ir import compat, convolution
+from tvm_cudnn.relax.ir.blocks import blocks_of, functions_of
+from tvm_cudnn.relax.offload.leftovers import lowered
+from tvm_cudnn.relax.offload.transform import OffloadConvolutions, runs
 from tvm_cudnn.relax.schedules import LowerChannelsLast, ScheduleChannelsLast
 
 _MARK = "selects_tvm_cudnn"
@@ -36,6 +39,41 @@ def install() -> None:
             patched = _edited(original, edit)
             for module in (cuda.pipeline, cuda):
                 setattr(module, name, patched)
+    if not getattr(tvm.relax.build, _MARK, False):
+        tvm.relax.build = _watched(tvm.relax.build)
+
+
+def _selects_plugin(target: tvm.target.Target) -> bool:
+    return target.kind.name == "cuda" and "cudnn" in compat.libs_of(target)
+
+
+def _has_convolutions(mod: tvm.IRModule) -> bool:
+    return bool(lowered(mod)) or any(
+        convolution.is_convolution(binding.value) and not block.claim
+        for _, function in functions_of(mod)
+        for block in blocks_of(function).blocks
+        for binding in block.bindings
+    )
+
+
+def _watched(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Any other pipeline than the default would ignore libs without a word."""
+
+    @functools.wraps(original)
+    def build(mod: tvm.IRModule, target: Any = None, *arguments: Any, **options: Any) -> Any:
+        before = runs.get()
+        result = original(mod, target, *arguments, **options)
+        chosen = tvm.target.Target(target) if target else tvm.target.Target.current(allow_none=True)
+        if runs.get() == before and chosen and _selects_plugin(chosen) and _has_convolutions(mod):
+            warnings.warn(
+                '"cudnn" is in libs, but this pipeline lowered the convolutions without it.'
+                " Use the default pipeline, or apply tvm_cudnn.relax.OffloadConvolutions() first",
+                stacklevel=2,
+            )
+        return result
+
+    setattr(build, _MARK, True)
+    return build
 
 
 def _is_patchable(name: str) -> bool:
@@ -50,8 +88,7 @@ def _is_patchable(name: str) -> bool:
 def _edited(original: _Stage, edit: Callable[[_Passes], _Passes]) -> _Stage:
     @functools.wraps(original)
     def stage(target: tvm.target.Target) -> _Passes:
-        selected = target.kind.name == "cuda" and "cudnn" in compat.libs_of(target)
-        return edit(original(target)) if selected else original(target)
+        return edit(original(target)) if _selects_plugin(target) else original(target)
 
     setattr(stage, _MARK, True)
     return stage

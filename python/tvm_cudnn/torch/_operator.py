@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 from torch.autograd import forward_ad
 from torch.nn.functional import pad
 
@@ -27,9 +28,9 @@ def _pairs(padding: list[int]) -> _geometry.Padding:
 
 def _empty(first: Tensor, second: Tensor, shape: Any) -> Tensor:
     """As in PyTorch, the result is channels-last if either input is."""
-    last = any(0 < tensor.stride(1) < tensor.stride(-1) for tensor in (first, second))
-    formats = {4: torch.channels_last, 5: torch.channels_last_3d} if last else {}
-    order = formats.get(first.ndim, torch.contiguous_format)
+    order = suggest_memory_format(first)
+    if order == torch.contiguous_format:
+        order = suggest_memory_format(second)
     return torch.empty(shape, dtype=first.dtype, device=first.device, memory_format=order)
 
 

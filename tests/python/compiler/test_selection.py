@@ -90,3 +90,22 @@ tvm.get_global_func("tvm_cudnn.conv.forward")
 import tvm_cudnn.relax
 """
     assert "needs TVM's compiler" in python(code, TVM_USE_RUNTIME_LIB="1").stderr.splitlines()[-1]
+
+
+def one_convolution():
+    return graph(lambda x, w: relax.op.nn.conv2d(x, w), *random((1, 4, 6, 6), (4, 4, 3, 3)))
+
+
+@pytest.mark.parametrize("earlier", [relax.transform.LegalizeOps(), relax.get_pipeline("zero")])
+def test_convolutions_that_were_lowered_earlier_are_a_warning_or_an_error(earlier):
+    mod, target = earlier(one_convolution()), cuda_target("cudnn")
+    with target, pytest.warns(UserWarning, match="lowered before tvm-cudnn saw it"):
+        tvm.compile(mod, target)
+    with pytest.raises(ValueError, match=r"nn\.conv2d: it was lowered"):
+        hook.OffloadConvolutions(require=True)(mod)
+
+
+def test_a_pipeline_without_the_pass_is_a_warning():
+    target, stock = cuda_target("cudnn"), relax.get_default_pipeline(cuda_target())
+    with target, pytest.warns(UserWarning, match="this pipeline lowered the convolutions"):
+        tvm.compile(one_convolution(), target, relax_pipeline=stock)

@@ -33,8 +33,3 @@ def layer_of(var: relax.Var) -> str:
     """The variable's layer, or else its own name. It may hold any character."""
     name = compat.name_of(var)
     return layer_in(name) or name
-
-
-def printable(layer: str) -> str:
-    """The name on one line of a report."""
-    return layer if layer.isprintable() else repr(layer)

@@ -7,6 +7,7 @@ import tvm
 from tvm import relax
 
 from tvm_cudnn import _core
+from tvm_cudnn._text import printable
 from tvm_cudnn.relax.ir import compat, convolution, names, operators
 from tvm_cudnn.relax.ir.blocks import blocks_of, functions_of
 
@@ -47,7 +48,7 @@ class OffloadedCall:
 
     def __str__(self) -> str:
         text = self.problem(_symbolic) if self.symbols() else _core.Problem.parse(self.problem(int))
-        return f"{self.function}: {names.printable(self.variable)}: {text}"
+        return f"{self.function}: {printable(self.variable)}: {text}"
 
     def _spec(self) -> dict[str, str]:
         return dict(pair.split("=") for pair in self._call.args[1].fields[0].value.split())

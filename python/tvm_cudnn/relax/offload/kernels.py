@@ -9,6 +9,7 @@ import tvm
 from tvm import relax
 from tvm.relax.backend.cuda import pipeline
 
+from tvm_cudnn._text import printable
 from tvm_cudnn.relax import hook
 from tvm_cudnn.relax.ir import compat, names, operators
 from tvm_cudnn.relax.ir.blocks import blocks_of, functions_of
@@ -33,7 +34,7 @@ class Kernel:
         notes = [f"by {self.scheduled_by}"]
         notes += ["changes the layout"] * self.changes_layout + ["SLOW"] * self.is_slow
         work = f"{'+'.join(self.operators)} -> {', '.join(self.results)}"
-        return f"{self.function}: {names.printable(self.layer)}: {work} ({', '.join(notes)})"
+        return f"{self.function}: {printable(self.layer)}: {work} ({', '.join(notes)})"
 
 
 def kernels_in(offloaded: tvm.IRModule) -> Iterator[Kernel]:

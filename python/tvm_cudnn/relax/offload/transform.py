@@ -1,13 +1,20 @@
 """The pass that runs the whole strategy, and writes each fused convolution as one call."""
 
+import contextvars
+import warnings
+
 import tvm
 from tvm import relax
 
+from tvm_cudnn import _tvm
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import functions_of
 from tvm_cudnn.relax.offload.fusion import Fusion, find_fusions
-from tvm_cudnn.relax.offload.leftovers import left_to_tvm
+from tvm_cudnn.relax.offload.leftovers import left_to_tvm, lowered
 from tvm_cudnn.relax.rules import lowering, order
+
+# How often the pass has run here, which tells whether a pipeline holds it.
+runs = contextvars.ContextVar("runs", default=0)
 
 
 def OffloadConvolutions(require: bool = False) -> tvm.transform.Pass:
@@ -16,11 +23,17 @@ def OffloadConvolutions(require: bool = False) -> tvm.transform.Pass:
     It first folds batch norm and makes the network channels-last. Run it before LegalizeOps. With
     `require`, a convolution left to TVM is a ValueError that gives the reason.
     """
+    if trouble := _tvm.ffi_trouble(tvm.__version__):
+        raise RuntimeError("; run ".join(trouble))
 
     def offload(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
         if require and (leftovers := left_to_tvm(mod)):
             lines = "".join(f"\n  {leftover}" for leftover in leftovers)
             raise ValueError(f"require=True, but these convolutions cannot be offloaded:{lines}")
+        if missed := lowered(mod):
+            count = f"tvm-cudnn cannot run {len(missed)} of the convolutions"
+            warnings.warn(f"{count}, such as {missed[0]}", stacklevel=1)
+        runs.set(runs.get() + 1)
         result = mod.clone()
         for name, function in functions_of(mod):
             function = order.prepare(mod, function)

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "device/cuda_device.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace tvm_cudnn::bench {
@@ -19,6 +20,7 @@ Lineup Collect(Builds builds) {
   Lineup lineup;
   std::string failure = "it lists no plan";
   for (auto& build : builds) {
+    CheckInterrupt();
     // A peer is not held to our rule on precision, and not all of them declare theirs.
     build.first.traits.reduced_reduction = true;
     const auto add = [&] { lineup.entrants.push_back({build.first, build.second.get()}); };

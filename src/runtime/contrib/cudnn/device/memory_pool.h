@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "device/block_cache.h"
 #include "device/owners.h"
 
 namespace tvm_cudnn {
@@ -11,6 +12,8 @@ namespace tvm_cudnn {
 class MemoryPool {
  public:
   explicit MemoryPool(int ordinal);
+  /// Without `use_cuda_pool`, as on a GPU that has no memory pools.
+  MemoryPool(int ordinal, bool use_cuda_pool);
 
   /// Throws NoWorkspace, which says how much was needed.
   char* Allocate(int64_t bytes, cudaStream_t stream);
@@ -23,11 +26,12 @@ class MemoryPool {
   int64_t reserved_bytes() const;
 
   /// Hands unused memory back to the driver.
-  void Trim() { cudaMemPoolTrimTo(pool_.get(), 0); }
+  void Trim();
 
  private:
   int ordinal_;
   Owner<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+  mutable BlockCache blocks_;  // Serves where there is no pool.
 };
 
 }  // namespace tvm_cudnn

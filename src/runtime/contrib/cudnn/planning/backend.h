@@ -14,8 +14,11 @@ namespace tvm_cudnn {
 
 using Stream = void*;
 
-/// Raise it when an id of the kernels backend, or of a rewrite, comes to mean something else.
+/// Part of every stored key, so raising it would lose every store. See Backend::version.
 inline constexpr int kKernelsVersion = 1;
+
+/// The version that each backend had in entries that name none.
+inline constexpr const char* kFirstBackendVersion = "1";
 
 /// Past this batch, a CUDA grid's limit, cuDNN is left with its slowest kernels.
 inline constexpr int64_t kMostImages = 65535;
@@ -72,6 +75,9 @@ class Backend {
   virtual ~Backend() = default;
   virtual std::string name() const = 0;
 
+  /// Changes when its plans do, which makes them race again. A library's own version is in the key.
+  virtual std::string version() const { return kFirstBackendVersion; }
+
   /// Why the backend has nothing for this problem. The other methods assume that it has.
   virtual std::optional<std::string> Refusal(const Problem& problem) const = 0;
 
@@ -80,6 +86,9 @@ class Backend {
 
   /// The traits of a plan that is known only by its id.
   virtual Traits Inspect(const Problem& problem, const PlanId& id) const = 0;
+
+  /// What stands for a released id: itself, unless its engine or variant is gone.
+  virtual PlanId Successor(const Problem& /*problem*/, const PlanId& id) const { return id; }
 
   /// Several threads may build at once. `compiled` is from Plan::Compiled, or empty.
   virtual std::unique_ptr<Plan> Build(const Problem& problem, const PlanId& id,

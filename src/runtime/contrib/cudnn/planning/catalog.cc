@@ -91,6 +91,19 @@ Candidate Catalog::Resolve(const PlanId& id) const {
   return {id, inner, backend.Inspect(inner, id)};
 }
 
+std::string Catalog::Successor(const std::string& id) const {
+  try {
+    const PlanId old = PlanId::Parse(id);
+    PlanId next = Named(platform_.backends, old.backend).Successor(Stages(old).back(), old);
+    next.rewrites = old.rewrites;
+    return next.ToString();
+  } catch (const RuntimeError&) {
+    return id;  // Resolving it gives the reason.
+  } catch (const ValueError&) {
+    return id;
+  }
+}
+
 std::shared_ptr<const Plan> Catalog::Build(const PlanId& id, const std::string& compiled) const {
   const std::vector<Problem> stages = Stages(id);
   std::shared_ptr<const Plan> plan = platform_.device->Own(

@@ -21,7 +21,9 @@ struct Trial {
   std::optional<Candidate> candidate = std::nullopt;  // Unset until a bare id has been resolved.
   std::string compiled = {};
   std::shared_ptr<const Plan> plan = nullptr;
-  double host_us = 0;  // Of a call, once it has been timed.
+  double host_us = 0;    // Of a call, once it has been timed.
+  bool settled = false;  // Its time is from an earlier search, and it is not timed again.
+  bool defends = false;  // It led an earlier search, so it is built and timed first.
 };
 
 enum class Routes { kAll, kDirect, kRewritten };
@@ -37,6 +39,9 @@ class Catalog {
 
   /// Throws RuntimeError if the id names nothing that applies.
   Candidate Resolve(const PlanId& id) const;
+
+  /// The id of the plan that stands for a released one. An id that means nothing stays as it is.
+  std::string Successor(const std::string& id) const;
 
   std::shared_ptr<const Plan> Build(const PlanId& id, const std::string& compiled) const;
 

@@ -3,18 +3,12 @@
 #include <algorithm>
 #include <chrono>
 
+#include "planning/stored_search.h"
 #include "planning/tuner.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
 namespace {
-
-// The budget is not in the key, so such a choice would stop a later process from tuning.
-bool RanOutBeforeTiming(const Report& report) {
-  return report.plans_timed == 0 &&
-         std::any_of(report.candidates.begin(), report.candidates.end(),
-                     [](const auto& candidate) { return candidate.outcome == Outcome::kUntried; });
-}
 
 class Decider {
  public:
@@ -93,7 +87,12 @@ class Decider {
 
   Decision Forced() const {
     Tuner tuner = NewTuner();
-    tuner.TryInOrder({{{settings_.plan}}});
+    const std::string id = Catalog(platform_, request_.problem).Successor(settings_.plan);
+    if (id != settings_.plan) {
+      policy_.Log(LogLevel::kWarning, Concat("there is no plan ", settings_.plan, ", so ", id,
+                                             " stands for it on ", request_.problem.ToString()));
+    }
+    tuner.TryInOrder({{{id}}});
     return Conclude(tuner, Source::kForced);
   }
 
@@ -119,36 +118,54 @@ class Decider {
     return std::nullopt;
   }
 
-  std::optional<Decision> Stored() const {
-    const bool required = settings_.plan_store == StoreMode::kRequire;
-    const auto entry = store_.Load(request_.problem, platform_.device->environment());
-    if (!entry && required) {
-      throw RuntimeError(Concat("plan_store is require, but ", settings_.plan_dir,
-                                " has no plan for these settings, this device and ",
-                                request_.problem.ToString(), ". Add it with tvm-cudnn tune"));
-    }
+  std::optional<Decision> Stored() {
+    earlier_.clear();
+    auto entry = store_.Load(request_.problem, platform_.device->environment());
     if (!entry) return std::nullopt;
+    const StoredSearch stored(platform_, settings_, *std::move(entry));
+    if (!DeservesMoreSearch(stored)) return Serve(stored);
+    if (timed_) earlier_ = stored.Results();
+    return std::nullopt;
+  }
 
+  // A search whose result cannot be kept would be repeated by every process.
+  bool DeservesMoreSearch(const StoredSearch& stored) const {
+    if (!IsWorthStoring() || !request_.may_time || !store_.IsWritable()) return false;
+    const StoreEntry& entry = stored.entry();
+    const bool has_more_time =
+        request_.resume || settings_.tuning_budget_ms > entry.search.budget_ms;
+    if (stored.IsOutdated() || (!entry.report.finished && has_more_time)) return true;
+    // A candidate that is no longer denied might be the fastest.
     Tuner tuner = NewTuner();
-    std::vector<Trial> ranking;
-    std::vector<CandidateReport> unranked;
-    for (const CandidateReport& candidate : entry->report.candidates) {
-      // A candidate that is no longer denied might be the fastest.
-      if (candidate.outcome == Outcome::kDenied && IsWorthStoring() && !required &&
-          !tuner.Denies(candidate.id)) {
-        return std::nullopt;
-      }
-      if (candidate.outcome <= Outcome::kRunnerUp) {
-        ranking.push_back({candidate});
-      } else {
-        unranked.push_back(candidate);
+    return std::any_of(entry.report.candidates.begin(), entry.report.candidates.end(),
+                       [&](const CandidateReport& candidate) {
+                         return candidate.outcome == Outcome::kDenied &&
+                                !tuner.Denies(candidate.id);
+                       });
+  }
+
+  std::optional<Decision> Serve(const StoredSearch& stored) const {
+    const bool required = settings_.plan_store == StoreMode::kRequire;
+    const Outcome last = required ? Outcome::kUntried : Outcome::kRunnerUp;
+    Tuner tuner = NewTuner();
+    tuner.TryInOrder(stored.Ranking(last));
+    if (required) {
+      // An upgrade must not stop a deployed model, even if it has removed every stored plan.
+      if (tuner.winner() == nullptr && stored.IsOutdated()) tuner.Search(/*timed=*/false);
+    } else if (tuner.winner() == nullptr || (!stored.IsOutdated() && IsStale(tuner))) {
+      return std::nullopt;
+    }
+    Decision decision = Conclude(tuner, Source::kStored);
+    const Report& searched = stored.entry().report;
+    decision.report.finished = searched.finished;
+    std::copy_if(searched.candidates.begin(), searched.candidates.end(),
+                 std::back_inserter(decision.report.candidates),
+                 [&](const CandidateReport& candidate) { return candidate.outcome > last; });
+    if (stored.WinnerIsOutdated() && store_.IsWritable()) {
+      if (const auto renewed = stored.Renewed(*tuner.winner())) {
+        store_.Save(renewed->report, renewed->compiled, renewed->search);
       }
     }
-    ranking.front().compiled = entry->compiled;
-    tuner.TryInOrder(std::move(ranking));
-    if (!required && (IsStale(tuner) || tuner.winner() == nullptr)) return std::nullopt;
-    Decision decision = Conclude(tuner, Source::kStored);
-    std::copy(unranked.begin(), unranked.end(), std::back_inserter(decision.report.candidates));
     return decision;
   }
 
@@ -168,11 +185,14 @@ class Decider {
 
   Decision Searched() const {
     Tuner tuner = NewTuner();
+    tuner.Resume(earlier_);
     tuner.Search(timed_);
     Decision decision = Conclude(tuner, timed_ ? Source::kTuned : Source::kUntuned);
-    const bool cut_short = timed_ && RanOutBeforeTiming(decision.report);
-    if (IsWorthStoring() && !cut_short && !tuner.short_of_memory()) {
-      decision.report.in_store = store_.Save(decision.report, decision.plan->Compiled());
+    Report& report = decision.report;
+    const bool learned_nothing = !report.finished && !report.chosen()->time_us;
+    if (IsWorthStoring() && !learned_nothing && !tuner.short_of_memory()) {
+      report.in_store =
+          store_.Save(report, decision.plan->Compiled(), RecordOf(platform_, settings_, report));
     }
     return decision;
   }
@@ -183,6 +203,7 @@ class Decider {
   const Settings& settings_;
   const Store store_;
   const bool timed_;
+  std::vector<Trial> earlier_;  // What a stored search that goes on has found.
   const Clock::time_point start_ = Clock::now();
 };
 

@@ -15,6 +15,7 @@ struct Request {
   std::optional<int> algo = std::nullopt;  // The classic algorithm that the caller asked for.
   bool may_time = true;                    // False while the caller's stream is being captured.
   const Report* too_large = nullptr;       // A decision whose workspace could not be had.
+  bool resume = false;  // Go on with an unfinished search, even if the budget is no larger.
 };
 
 struct Decision {

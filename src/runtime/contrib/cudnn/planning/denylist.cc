@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "problem/fields.h"
+#include "problem/tensor.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {
 namespace {
 
-// Each rule needs a source or a reproducer.
+// Each rule needs a source or a reproducer. It holds until a version is shown to be right.
 constexpr std::string_view kBuiltInRules = R"json([
   {"reason": "wrong results, as recorded in XLA's convolution algorithm denylist",
    "problem": "n=4 c=32 k=32 size=32x32 filter=5x5 stride=1 pad=2 dilation=1 groups=1 layout=NCHW dtype=float32 pass=forward",
@@ -20,25 +21,45 @@ constexpr std::string_view kBuiltInRules = R"json([
    "backend": "classic", "algorithm": 0},
   {"reason": "wrong results, as on n=2 c=8 k=8 size=14x14 filter=3x3 stride=2 pad=0:1",
    "problem": "pass=backward_filter", "uneven_padding": true,
-   "cudnn": "9.19", "backend": "graph", "engine": 1},
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 1},
   {"reason": "wrong results, as on n=2 c=8 k=8 size=14x14 filter=3x3 stride=2 pad=0:1",
    "problem": "pass=backward_filter", "uneven_padding": true,
-   "cudnn": "9.19", "backend": "graph", "engine": 20},
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 20},
   {"reason": "wrong results, as on n=2 c=16 k=16 size=7x1x1 filter=5x1x1 pad=9:20x0x0 dilation=5x1x1",
    "problem": "pass=backward_data layout=NCDHW", "uneven_padding": true,
-   "cudnn": "9.19", "backend": "graph", "engine": 76},
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 76},
   {"reason": "undeclared loss of precision, as on n=1 c=256 k=256 size=14x14 filter=3x3 pad=1",
    "problem": "pass=backward_filter",
-   "cudnn": "9.19", "backend": "graph", "engine": 17},
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 17},
   {"reason": "undeclared loss of precision, as on n=1 c=32 k=32 groups=32 size=112x112 filter=3x3 pad=1 layout=NHWC",
    "problem": "pass=backward_filter dtype=float16",
-   "cudnn": "9.19", "backend": "graph", "engine": 61},
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 61},
   {"reason": "inexact on small integers, as on n=65600 c=2 k=2 size=3 filter=2 in_place=true",
    "problem": "pass=forward dtype=float32 epilogue=bias+residual+relu",
-   "cudnn": "9.19", "backend": "graph", "engine": 26},
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 26},
   {"reason": "inexact on small integers, as with bias+residual+relu, which is the same graph",
    "problem": "pass=forward dtype=float32 epilogue=residual+bias+relu",
-   "cudnn": "9.19", "backend": "graph", "engine": 26}
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 26},
+  {"reason": "writes outside its output, as on n=1 c=16 k=16 size=3x3 filter=7x7 pad=0:6",
+   "problem": "pass=backward_data dtype=float32", "uneven_padding": true,
+   "cudnn": {"min": "9.19", "max": "9"}, "backend": "graph", "engine": 50},
+  {"reason": "illegal memory access, as reported in pytorch/pytorch#190112",
+   "problem": "pass=forward", "compute_capability": "12.0",
+   "cudnn": {"min": "9.23"}, "cublas": {"max": "13.6.0"}, "backend": "graph", "engine": 58},
+  {"reason": "illegal memory access, as reported in pytorch/pytorch#190112",
+   "problem": "pass=backward_data", "compute_capability": "12.0",
+   "cudnn": {"min": "9.23"}, "cublas": {"max": "13.6.0"}, "backend": "graph", "engine": 63},
+  {"reason": "illegal memory access, as reported in pytorch/pytorch#190112",
+   "problem": "pass=backward_filter", "compute_capability": "12.0",
+   "cudnn": {"min": "9.23"}, "cublas": {"max": "13.6.0"}, "backend": "graph", "engine": 63},
+  {"reason": "not deterministic though it says so, as reported in pytorch/pytorch#188318",
+   "problem": "pass=forward", "deterministic": true,
+   "cudnn": {"min": "9.23.1", "max": "9.23"}, "backend": "graph", "engine": 5},
+  {"reason": "wrong results on large tensors, as reported in pytorch/pytorch#163539",
+   "problem": "pass=forward", "min_elements": 536870912,
+   "cudnn": {"min": "9.8", "max": "9.14"}, "backend": "graph", "engine": 23},
+  {"reason": "wrong results, as reported in pytorch/pytorch#171747",
+   "problem": "pass=backward_data", "backend": "graph", "engine": 23}
 ])json";
 
 // A field matches if giving it the rule's value changes nothing.
@@ -56,10 +77,18 @@ bool HasFields(const Problem& problem, const KeyValues& values) {
   });
 }
 
-bool AppliesTo(const DenyRule& rule, const std::string& backend, const Environment& environment) {
+bool AppliesTo(const DenyRule& rule, const std::string& backend, const Environment& environment,
+               bool deterministic) {
   return rule.backend.value_or(backend) == backend &&
+         rule.deterministic.value_or(deterministic) == deterministic &&
          rule.compute_capability.Contains(environment.compute_capability) &&
          rule.cudnn.Contains(environment.cudnn) && rule.cublas.Contains(environment.cublas);
+}
+
+bool HasElements(const Problem& problem, int64_t count) {
+  const std::vector<Role> roles = RolesOf(problem);
+  return std::any_of(roles.begin(), roles.end(),
+                     [&](Role role) { return Describe(problem, role).elements() >= count; });
 }
 
 bool NamesEngine(const DenyRule& rule, const Candidate& candidate) {
@@ -74,15 +103,21 @@ bool NamesEngine(const DenyRule& rule, const Candidate& candidate) {
 }  // namespace
 
 Denylist::Denylist(const std::vector<DenyRule>& rules)
-    : rules_(ParseDenyRules(kBuiltInRules, "the built-in denylist")) {
+    : rules_(ParseDenyRules(kBuiltInRules, "the built-in denylist")), built_in_(rules_.size()) {
   rules_.insert(rules_.end(), rules.begin(), rules.end());
 }
 
 std::optional<std::string> Denylist::Reason(const Problem& problem, const Candidate& candidate,
-                                            const Environment& environment) const {
-  for (const DenyRule& rule : rules_) {
-    if (AppliesTo(rule, candidate.id.backend, environment) && NamesEngine(rule, candidate) &&
-        (HasFields(problem, rule.problem) || HasFields(candidate.inner, rule.problem))) {
+                                            const Environment& environment,
+                                            bool deterministic) const {
+  for (size_t i = 0; i < rules_.size(); ++i) {
+    const DenyRule& rule = rules_[i];
+    // cuDNN numbers each pass's engines separately, and a built-in rule is about one engine.
+    const bool as_asked = i >= built_in_ || candidate.inner.pass == problem.pass;
+    if (AppliesTo(rule, candidate.id.backend, environment, deterministic) &&
+        NamesEngine(rule, candidate) && HasElements(candidate.inner, rule.min_elements) &&
+        ((as_asked && HasFields(problem, rule.problem)) ||
+         HasFields(candidate.inner, rule.problem))) {
       return rule.reason;
     }
   }
@@ -90,8 +125,9 @@ std::optional<std::string> Denylist::Reason(const Problem& problem, const Candid
 }
 
 bool Denylist::MayDeny(const std::string& backend, const Environment& environment) const {
-  return std::any_of(rules_.begin(), rules_.end(),
-                     [&](const DenyRule& rule) { return AppliesTo(rule, backend, environment); });
+  return std::any_of(rules_.begin(), rules_.end(), [&](const DenyRule& rule) {
+    return AppliesTo(rule, backend, environment, false);
+  });
 }
 
 }  // namespace tvm_cudnn

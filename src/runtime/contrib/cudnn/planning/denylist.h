@@ -31,10 +31,15 @@ struct DenyRule {
   Knobs knobs;
   std::optional<bool> tensor_ops;
   std::optional<bool> uneven_padding;
+  std::optional<bool> deterministic;  // The setting.
+  int64_t min_elements = 0;           // Of the largest tensor that the backend sees.
 };
 
 /// Throws a ValueError that says where the text is wrong. `origin` names it.
 std::vector<DenyRule> ParseDenyRules(std::string_view text, std::string_view origin);
+
+/// What keeps a well-formed rule from matching any plan, on any machine.
+std::optional<std::string> WhyNeverMatches(const DenyRule& rule);
 
 /// A rule in JSON that denies this plan for this problem, on this kind of GPU and this cuDNN.
 std::string RuleToPaste(const Problem& problem, const Environment& environment,
@@ -48,13 +53,16 @@ class Denylist {
   /// The reason of the first rule that matches. A rule's problem may be the one that was asked for,
   /// or the one that the candidate's backend runs.
   std::optional<std::string> Reason(const Problem& problem, const Candidate& candidate,
-                                    const Environment& environment) const;
+                                    const Environment& environment,
+                                    bool deterministic = false) const;
 
-  /// False if no rule could match any of the backend's candidates, whatever the problem.
+  /// False if no rule could match any of the backend's candidates in a timed search, of any
+  /// problem.
   bool MayDeny(const std::string& backend, const Environment& environment) const;
 
  private:
   std::vector<DenyRule> rules_;
+  size_t built_in_;  // How many of them, at the front.
 };
 
 }  // namespace tvm_cudnn

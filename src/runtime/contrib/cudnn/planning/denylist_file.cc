@@ -23,10 +23,13 @@ enum class Key {
   kKnobs,
   kTensorOps,
   kUnevenPadding,
+  kDeterministic,
+  kMinElements,
 };
-constexpr std::array<std::string_view, 12> kKeys = {
-    "reason",  "problem", "compute_capability", "cudnn", "cublas",     "plan",
-    "backend", "engine",  "algorithm",          "knobs", "tensor_ops", "uneven_padding"};
+constexpr std::array<std::string_view, 14> kKeys = {
+    "reason",        "problem",     "compute_capability", "cudnn", "cublas",     "plan",
+    "backend",       "engine",      "algorithm",          "knobs", "tensor_ops", "uneven_padding",
+    "deterministic", "min_elements"};
 
 std::string TextOrInteger(const json::Value& value) {
   return json::IsText(value) ? Lower(Trim(json::Text(value))) : Concat(json::Integer(value));
@@ -112,6 +115,12 @@ void ReadMember(DenyRule& rule, Key key, const json::Value& value) {
       break;
     case Key::kUnevenPadding:
       rule.uneven_padding = json::Boolean(value);
+      break;
+    case Key::kDeterministic:
+      rule.deterministic = json::Boolean(value);
+      break;
+    case Key::kMinElements:
+      rule.min_elements = json::Integer(value);
       break;
   }
 }

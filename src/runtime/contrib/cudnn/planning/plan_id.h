@@ -13,6 +13,12 @@ namespace tvm_cudnn {
 inline constexpr std::array<std::string_view, 5> kBackendNames = {"classic", "gemm", "graph",
                                                                   "kernels", "reference"};
 
+/// Every name that a release has used, since rules and stores outlive releases.
+inline constexpr std::array<std::string_view, 5> kKernelNames = {"dense", "direct", "few_inputs",
+                                                                 "few_outputs", "grouped"};
+inline constexpr std::array<std::string_view, 6> kRewriteNames = {
+    "as_forward", "channels_last", "fold_patches", "pad_channels", "split_batch", "unfuse"};
+
 /// The name in its own case. Throws ValueError for an unknown one.
 std::string ParseBackendName(std::string_view text);
 

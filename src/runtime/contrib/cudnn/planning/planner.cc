@@ -1,6 +1,6 @@
 #include "planning/planner.h"
 
-#include "planning/empty_batch.h"
+#include "planning/empty_input.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -10,7 +10,7 @@ int64_t WorkspaceOf(const Report& report) { return report.chosen()->workspace_by
 
 std::string KeyOf(const Request& request, bool may_time) {
   return Concat(request.problem.ToString(), " ", request.policy->id, " ", request.algo.value_or(-1),
-                " ", may_time, " ",
+                " ", may_time, " ", request.resume, " ",
                 request.too_large == nullptr ? 0 : WorkspaceOf(*request.too_large));
 }
 
@@ -18,7 +18,7 @@ std::string KeyOf(const Request& request, bool may_time) {
 std::string WhyNotSmaller(const Settings& settings, const Report& report) {
   if (settings.deterministic) return "deterministic mode does not switch plans";
   if (!settings.plan.empty()) return "the plan is forced";
-  return WorkspaceOf(report) == 0 ? "no plan needs less" : "";
+  return WorkspaceOf(report) == 0 || HasEmptyInput(report.problem) ? "no plan needs less" : "";
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ Decision Planner::Get(const Request& request) {
   const std::optional<Problem> staged = platform_.staging->Apply(request.problem);
   if (staged) plain.problem = *staged;
   Decision decision =
-      plain.problem.n == 0 ? DecideEmptyBatch(plain.problem, device()) : GetPlain(plain);
+      HasEmptyInput(plain.problem) ? DecideEmptyInput(plain.problem, device()) : GetPlain(plain);
   if (staged) decision.plan = platform_.staging->Wrap(request.problem, decision.plan, device());
   return decision;
 }

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <mutex>
 
+#include "planning/variables.h"
 #include "support/bounded_cache.h"
 #include "support/files.h"
 #include "support/per_process.h"
@@ -18,6 +19,28 @@ namespace {
 using SharedPolicy = std::shared_ptr<const Policy>;
 
 constexpr size_t kMostPolicies = 1024;
+
+void WarnOfMisspeltVariables(const Policy& policy) {
+  for (const auto& [variable, nearest] : MisspeltVariables()) {
+    policy.Log(
+        LogLevel::kWarning,
+        Concat(Quote(variable), " is not a setting, and is ignored. Did you mean ", nearest, "?"));
+  }
+}
+
+// A block of settings may surround each call, so a file is remarked on once.
+void WarnOfIdleRules(const Policy& policy, const std::vector<DenyRule>& rules) {
+  struct Remarked {};
+  auto& files = PerProcess<BoundedCache<Remarked>>();
+  const auto own = std::make_shared<Remarked>();
+  if (files.Add(policy.settings.denylist + Digest(policy.rules), own, kMostPolicies) != own) return;
+  for (size_t i = 0; i < rules.size(); ++i) {
+    if (const auto why = WhyNeverMatches(rules[i])) {
+      policy.Log(LogLevel::kWarning,
+                 Concat(policy.settings.denylist, ": rule ", i + 1, " can never match: ", *why));
+    }
+  }
+}
 
 // Settings outlive a fork, so this is not PerProcess.
 class ProcessPolicy {
@@ -34,7 +57,10 @@ class ProcessPolicy {
   bool Is(const SharedPolicy& policy) const { return policy && policy.get() == address_; }
 
   SharedPolicy Load() {
-    if (address_ == nullptr) Replace(nullptr, Policy::Of(Settings::FromEnvironment()));
+    if (address_ == nullptr) {
+      const SharedPolicy first = Policy::Of(Settings::FromEnvironment());
+      if (Replace(nullptr, first)) WarnOfMisspeltVariables(*first);
+    }
     const std::lock_guard lock(mutex_);
     return policy_;
   }
@@ -77,7 +103,9 @@ SharedPolicy Intern(const Settings& settings, const std::string& rules) {
   auto& known = PerProcess<BoundedCache<const Policy>>();
   if (SharedPolicy found = known.Find(key)) return found;
   static std::atomic<uint64_t> count{0};
-  Policy policy{settings, rules, Denylist(ParseDenyRules(rules, settings.denylist)), ++count};
+  const std::vector<DenyRule> parsed = ParseDenyRules(rules, settings.denylist);
+  Policy policy{settings, rules, Denylist(parsed), ++count};
+  WarnOfIdleRules(policy, parsed);
   return known.Add(key, std::make_shared<Policy>(std::move(policy)), kMostPolicies);
 }
 

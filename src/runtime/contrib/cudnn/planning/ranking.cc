@@ -27,7 +27,7 @@ Position Leaders(Position first, Position last, const Cost& cost, double margin)
 }  // namespace
 
 double TimeOf(const Trial& trial) {
-  return trial.plan ? trial.report.time_us.value_or(kNever) : kNever;
+  return trial.report.outcome <= Outcome::kUntried ? trial.report.time_us.value_or(kNever) : kNever;
 }
 
 void SortByTime(std::vector<Trial>& trials) { SortBy(trials.begin(), trials.end(), TimeOf); }

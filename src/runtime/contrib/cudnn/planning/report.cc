@@ -57,9 +57,7 @@ CandidateReport CandidateFromJson(const json::Value& object) {
   }
   candidate.verified = json::Boolean(json::Member(object, "verified"));
   candidate.reason = json::Text(json::Member(object, "reason"));
-  for (const auto& [key, value] : json::Members(object)) {
-    if (key == "transform") candidate.transform = json::Boolean(value);
-  }
+  if (const auto flag = json::Find(object, "transform")) candidate.transform = json::Boolean(*flag);
   return candidate;
 }
 
@@ -78,6 +76,7 @@ std::string Report::ToString() const {
   if (environment.cudnn != Version{}) text += " with cuDNN " + VersionText(environment.cudnn);
   text += Concat(": ", chosen() != nullptr ? Name(source) : "no plan", "; ", plans_built,
                  " built and ", plans_timed, " timed in ", Fixed(elapsed_ms, 0), " ms");
+  if (!finished) text += "; the search is unfinished";
   const auto add_row = [&](std::string_view outcome, std::string_view time, std::string_view size,
                            std::string_view rest) {
     text += Concat("\n  ", std::left, std::setw(10), outcome, std::right, std::setw(10), time,
@@ -118,7 +117,8 @@ json::Object DecisionToJson(const Report& report) {
   }
   return {{"problem", report.problem.ToString()},
           {"environment", ToJson(report.environment)},
-          {"candidates", candidates}};
+          {"candidates", candidates},
+          {"finished", report.finished}};
 }
 
 Report ReportFromJson(const json::Value& object) {
@@ -134,6 +134,13 @@ Report ReportFromJson(const json::Value& object) {
   for (const json::Value& candidate : json::Items(json::Member(object, "candidates"))) {
     report.candidates.push_back(CandidateFromJson(candidate));
   }
+  // The first release recorded only which candidates its budget skipped.
+  const auto finished = json::Find(object, "finished");
+  report.finished = finished ? json::Boolean(*finished)
+                             : std::none_of(report.candidates.begin(), report.candidates.end(),
+                                            [](const CandidateReport& candidate) {
+                                              return candidate.reason == kBudgetRanOut;
+                                            });
   return report;
 }
 

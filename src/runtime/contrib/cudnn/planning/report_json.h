@@ -6,9 +6,12 @@
 
 namespace tvm_cudnn {
 
+/// The reason of a candidate that the budget skipped. Stored entries are read by it.
+inline constexpr const char* kBudgetRanOut = "tuning_budget_ms ran out";
+
 json::Object ToJson(const Environment& environment);
 
-/// The part of a report that outlives the process: problem, environment and candidates.
+/// The part of a report that outlives the process: the problem, the environment and the search.
 json::Object DecisionToJson(const Report& report);
 
 /// Throws ValueError or TypeError.

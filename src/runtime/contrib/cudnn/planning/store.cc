@@ -1,5 +1,9 @@
 #include "planning/store.h"
 
+#include <unistd.h>
+
+#include <cerrno>
+
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -13,7 +17,25 @@ StoreEntry FaultsKey(const Problem& problem, const Environment& environment) {
 
 std::optional<StoreEntry> Store::Load(const Problem& problem,
                                       const Environment& environment) const {
-  return Read(PlanKey(problem, environment));
+  const StoreEntry key = PlanKey(problem, environment);
+  if (policy_.settings.plan_store != StoreMode::kRequire) return ReadOrWarn(key);
+  try {
+    if (auto entry = Read(key)) return entry;
+  } catch (const std::invalid_argument& error) {
+    throw RuntimeError(Concat("plan_store is require, but the store cannot be read for ",
+                              problem.ToString(), ": ", error.what()));
+  }
+  std::error_code ignored;
+  throw RuntimeError(
+      Concat("plan_store is require, but ", folder_.string(),
+             std::filesystem::exists(folder_, ignored) ? "" : " does not exist, so it",
+             " has no plan for these settings, this device and ", problem.ToString(),
+             ". Add it with tvm-cudnn tune"));
+}
+
+bool Store::IsWritable() const {
+  return policy_.settings.plan_store == StoreMode::kReadWrite &&
+         eaccess(folder_.c_str(), W_OK | X_OK) == 0;
 }
 
 std::filesystem::file_time_type Store::WriteTime(const Problem& problem,
@@ -41,14 +63,15 @@ StoreEntry Store::PlanKey(const Problem& problem, const Environment& environment
   return {StoreEntry::kPlan, {problem, environment}, policy_.settings.PlanKey()};
 }
 
-bool Store::Save(const Report& report, const std::string& compiled) const {
-  return Write({StoreEntry::kPlan, report, policy_.settings.PlanKey(), compiled});
+bool Store::Save(const Report& report, const std::string& compiled,
+                 const SearchRecord& search) const {
+  return Write({StoreEntry::kPlan, report, policy_.settings.PlanKey(), compiled, search});
 }
 
 bool Store::MarkFault(const Problem& problem, const Environment& environment,
                       const std::string& plan) const {
   const StoreEntry key = FaultsKey(problem, environment);
-  StoreEntry marks = Read(key).value_or(key);
+  StoreEntry marks = ReadOrWarn(key).value_or(key);
   marks.report.candidates.push_back({plan, Outcome::kDenied});
   marks.report.candidates.back().reason = "it faulted the device";
   return Write(marks);
@@ -57,7 +80,9 @@ bool Store::MarkFault(const Problem& problem, const Environment& environment,
 std::set<std::string> Store::FaultedPlans(const Problem& problem,
                                           const Environment& environment) const {
   std::set<std::string> plans;
-  if (const auto marks = Read(FaultsKey(problem, environment))) {
+  // Loading the plan tells of a folder that cannot be searched.
+  if (eaccess(folder_.c_str(), X_OK) != 0) return plans;
+  if (const auto marks = ReadOrWarn(FaultsKey(problem, environment))) {
     for (const CandidateReport& candidate : marks->report.candidates) plans.insert(candidate.id);
   }
   return plans;
@@ -66,10 +91,13 @@ std::set<std::string> Store::FaultedPlans(const Problem& problem,
 std::optional<StoreEntry> Store::Read(const StoreEntry& key) const {
   if (policy_.settings.plan_store == StoreMode::kOff) return std::nullopt;
   const std::filesystem::path path = folder_ / FileNameOf(key);
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) return std::nullopt;
+  if (eaccess(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
+  return ReadEntry(path);
+}
+
+std::optional<StoreEntry> Store::ReadOrWarn(const StoreEntry& key) const {
   try {
-    return ReadEntry(path);
+    return Read(key);
   } catch (const std::invalid_argument& error) {
     policy_.Log(LogLevel::kWarning, Concat("ignoring a stored plan: ", error.what()));
     return std::nullopt;

@@ -17,10 +17,15 @@ class Store {
  public:
   explicit Store(const Policy& policy) : policy_(policy), folder_(policy.settings.plan_dir) {}
 
-  /// The entry for this problem under the policy's settings.
+  /// The entry for this problem under the policy's settings. Under require, throws a RuntimeError
+  /// that says why there is none.
   std::optional<StoreEntry> Load(const Problem& problem, const Environment& environment) const;
   /// False if it was not stored.
-  bool Save(const Report& report, const std::string& compiled) const;
+  bool Save(const Report& report, const std::string& compiled,
+            const SearchRecord& search = {}) const;
+
+  /// Whether plan_store and the folder's permissions both let an entry be replaced.
+  bool IsWritable() const;
 
   /// Changes whenever that entry is written.
   std::filesystem::file_time_type WriteTime(const Problem& problem,
@@ -36,7 +41,9 @@ class Store {
 
  private:
   StoreEntry PlanKey(const Problem& problem, const Environment& environment) const;
+  /// Nothing if there is no such entry. Throws ValueError or TypeError if it cannot be read.
   std::optional<StoreEntry> Read(const StoreEntry& key) const;
+  std::optional<StoreEntry> ReadOrWarn(const StoreEntry& key) const;
   bool Write(const StoreEntry& entry) const;
 
   const Policy& policy_;

@@ -13,6 +13,32 @@ constexpr std::array<std::string_view, 2> kKinds = {"plan", "faults"};
 
 std::string Checksum(const json::Value& body) { return Digest(json::Compact(body)); }
 
+SearchRecord SearchFromJson(const json::Value& object) {
+  SearchRecord search{json::Integer(json::Member(object, "budget_ms")),
+                      {},
+                      json::Text(json::Member(object, "chosen_version"))};
+  for (const auto& [name, version] : json::Members(json::Member(object, "versions"))) {
+    search.versions[name] = json::Text(version);
+  }
+  return search;
+}
+
+json::Object SearchToJson(const SearchRecord& search) {
+  json::Object versions;
+  for (const auto& [name, version] : search.versions) versions.Set(name, version);
+  return {{"budget_ms", search.budget_ms},
+          {"versions", versions},
+          {"chosen_version", search.chosen_version}};
+}
+
+std::string ReadRegularFile(const std::filesystem::path& path) {
+  // Opening a pipe would wait for ever.
+  if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
+    throw ValueError(path.string() + " is not a regular file");
+  }
+  return ReadTextFile(path);
+}
+
 }  // namespace
 
 StoreEntry ParseEntry(const std::string& text) {
@@ -30,6 +56,7 @@ StoreEntry ParseEntry(const std::string& text) {
   if (entry.kind == StoreEntry::kPlan && entry.report.chosen() == nullptr) {
     throw ValueError("it has no chosen plan");
   }
+  if (const auto search = json::Find(body, "search")) entry.search = SearchFromJson(*search);
   return entry;
 }
 
@@ -40,7 +67,8 @@ std::string FileNameOf(const StoreEntry& entry) {
 }
 
 bool IsEntryName(const std::string& name) {
-  return std::regex_match(name, std::regex(R"([0-9a-f]{16}\.(plan|faults)\.v[0-9]+\.json)"));
+  static const auto* const form = new std::regex(R"([0-9a-f]{16}\.(plan|faults)\.v[0-9]+\.json)");
+  return std::regex_match(name, *form);
 }
 
 bool IsLeftoverName(const std::string& name) {
@@ -49,16 +77,17 @@ bool IsLeftoverName(const std::string& name) {
          std::regex_match(path.extension().string(), std::regex(R"(\.(lock|draft-\w{6}))"));
 }
 
-bool HasThisFormat(const std::filesystem::path& entry) {
-  return entry.stem().extension() == Concat(".v", kFormat);
+bool HasNewerFormat(const std::filesystem::path& entry) {
+  if (entry.stem().extension() != Concat(".v", kFormat)) return true;
+  try {
+    return json::Integer(json::Member(json::Parse(ReadRegularFile(entry)), "format")) > kFormat;
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
 }
 
 StoreEntry ReadEntry(const std::filesystem::path& path) {
-  // Opening a pipe would wait for ever.
-  if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
-    throw ValueError(path.string() + " is not a regular file");
-  }
-  const std::string text = ReadTextFile(path);
+  const std::string text = ReadRegularFile(path);
   return InContext(path.string(), [&] {
     StoreEntry entry = ParseEntry(text);
     if (FileNameOf(entry) != path.filename()) throw ValueError("it holds the entry of another key");
@@ -70,6 +99,7 @@ void WriteEntry(const std::filesystem::path& folder, const StoreEntry& entry, Re
   json::Object body = DecisionToJson(entry.report);
   body.Set("kind", std::string(kKinds.at(entry.kind)));
   body.Set("settings", entry.settings);
+  if (entry.kind == StoreEntry::kPlan) body.Set("search", SearchToJson(entry.search));
   body.Set("compiled", entry.compiled);
   const json::Object file = {{"format", kFormat}, {"checksum", Checksum(body)}, {"entry", body}};
   WriteFileAtomically(folder / FileNameOf(entry), json::Indented(file) + "\n", readers);

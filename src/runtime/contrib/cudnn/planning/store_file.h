@@ -2,12 +2,23 @@
 #define TVM_CUDNN_PLANNING_STORE_FILE_H_
 
 #include <filesystem>
+#include <map>
 #include <string>
 
+#include "planning/backend.h"
 #include "support/files.h"
 #include "tvm_cudnn/report.h"
 
 namespace tvm_cudnn {
+
+/// What a later process needs to tell whether a search is worth taking up again.
+struct SearchRecord {
+  int64_t budget_ms = 0;  // Of its latest part, or 0 if that is unknown.
+  /// Of each backend, as it was searched. Empty in the first release's entries.
+  std::map<std::string, std::string> versions = {};
+  /// Of the chosen plan's backend, as that plan was compiled and verified.
+  std::string chosen_version = kFirstBackendVersion;
+};
 
 /// What one file of the store holds. Its key is its kind, problem, environment and settings.
 struct StoreEntry {
@@ -17,12 +28,15 @@ struct StoreEntry {
   Report report;
   std::string settings = {};
   std::string compiled = {};  // Of the chosen plan.
+  SearchRecord search = {};
 };
 
 std::string FileNameOf(const StoreEntry& entry);
 /// Of any release's format.
 bool IsEntryName(const std::string& name);
-bool HasThisFormat(const std::filesystem::path& entry);
+
+/// Whether a later release wrote the entry, in a form that this one cannot read.
+bool HasNewerFormat(const std::filesystem::path& entry);
 
 /// A draft or a lock, which only a process that was killed leaves behind.
 bool IsLeftoverName(const std::string& name);

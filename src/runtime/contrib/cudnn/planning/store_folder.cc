@@ -9,8 +9,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// An unset shell variable must not stand for the current folder.
+void CheckNamed(const fs::path& folder) {
+  if (Trim(folder.native()).empty()) throw ValueError("the name of a store's folder is empty");
+}
+
 std::vector<fs::path> EntryPaths(const fs::path& folder,
                                  bool (*wanted)(const std::string&) = IsEntryName) {
+  CheckNamed(folder);
   std::vector<fs::path> paths;
   std::error_code error;
   for (const fs::directory_entry& file : fs::directory_iterator(folder, error)) {
@@ -27,7 +33,7 @@ std::vector<fs::path> EntryPaths(const fs::path& folder,
 std::vector<StoreEntry> EntriesToCopy(const fs::path& folder) {
   std::vector<StoreEntry> entries;
   for (const fs::path& path : EntryPaths(folder)) {
-    if (HasThisFormat(path)) entries.push_back(ReadEntry(path));
+    if (!HasNewerFormat(path)) entries.push_back(ReadEntry(path));
   }
   if (entries.empty()) throw ValueError(folder.string() + " holds no plans");
   return entries;
@@ -64,14 +70,25 @@ std::vector<StoredFile> ListStore(const std::string& folder) {
     if (const auto entry = TryRead(path, &file.error)) {
       file.report = entry->report;
       file.settings = entry->settings;
+    } else {
+      file.newer_format = HasNewerFormat(path);
     }
   }
   return files;
 }
 
 int MergeStore(const std::string& source, const std::string& target) {
+  return MergeStores({source}, target);
+}
+
+int MergeStores(const std::vector<std::string>& sources, const std::string& target) {
+  CheckNamed(target);
+  std::vector<StoreEntry> entries;
+  for (const std::string& source : sources) {
+    for (StoreEntry& entry : EntriesToCopy(source)) entries.push_back(std::move(entry));
+  }
   int added = 0;
-  for (const StoreEntry& entry : EntriesToCopy(source)) {
+  for (const StoreEntry& entry : entries) {
     std::optional<StoreEntry> kept = TryRead(fs::path(target) / FileNameOf(entry));
     if (!kept || (entry.kind == StoreEntry::kFaults && AddMarks(entry.report, kept->report))) {
       WriteEntry(target, kept.value_or(entry), Readers::kOwner);
@@ -82,12 +99,12 @@ int MergeStore(const std::string& source, const std::string& target) {
 }
 
 int ExportStore(const std::string& source, const std::string& target) {
+  CheckNamed(target);
+  if (std::error_code ignored; fs::equivalent(source, target, ignored)) {
+    throw ValueError(target + " is the store itself: export to another folder");
+  }
   const std::vector<StoreEntry> entries = EntriesToCopy(source);
   for (const StoreEntry& entry : entries) WriteEntry(target, entry, Readers::kEveryone);
-  using fs::perms;
-  fs::permissions(target,
-                  perms::group_read | perms::group_exec | perms::others_read | perms::others_exec,
-                  fs::perm_options::add);
   return static_cast<int>(entries.size());
 }
 

@@ -5,6 +5,7 @@
 #include "planning/filters.h"
 #include "planning/special_values.h"
 #include "planning/verifier.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -92,6 +93,7 @@ Query Tuner::QueryFor(Tier tier, bool timed) const {
 std::vector<Trial> Tuner::List(const Backends& backends, const Query& query, Routes routes) {
   std::vector<Trial> trials;
   for (const auto& backend : backends) {
+    CheckInterrupt();
     for (Trial& trial : ListBackend(*backend, query, routes)) {
       if (!listed_.insert(trial.report.id).second) continue;
       Admit(trial);
@@ -153,8 +155,8 @@ bool Tuner::Admit(Trial& trial) {
     if (!trial.candidate) trial.candidate = catalog_.Resolve(PlanId::Parse(trial.report.id));
     if (const auto filter = FilterReason(*trial.candidate, settings_, environment_.cudnn)) {
       Reject(trial, Outcome::kFiltered, *filter);
-    } else if (const auto rule =
-                   policy_.denylist.Reason(problem_, *trial.candidate, environment_)) {
+    } else if (const auto rule = policy_.denylist.Reason(problem_, *trial.candidate, environment_,
+                                                         settings_.deterministic)) {
       Reject(trial, Outcome::kDenied, *rule);
     } else if (faulted_.count(trial.report.id) != 0) {
       Reject(trial, Outcome::kDenied, "it faulted the device in an earlier process");
@@ -197,6 +199,7 @@ bool Tuner::Check(Trial& trial) {
 }
 
 bool Tuner::Attempt(Trial& trial, const std::function<void()>& step) {
+  CheckInterrupt();
   try {
     if (IsIn(trial)) step();
   } catch (const DeviceFault& fault) {
@@ -229,6 +232,7 @@ void Tuner::ReportFault(const std::string& id, const DeviceFault& fault) const {
 
 Report Tuner::report() const {
   Report report{problem_, environment_, Source::kTuned, others_, plans_built_, plans_timed_};
+  report.finished = finished_;
   if (winner_) report.candidates.push_back(winner_->report);
   std::stable_sort(report.candidates.begin(), report.candidates.end(),
                    [](const auto& a, const auto& b) { return a.outcome < b.outcome; });

@@ -25,6 +25,10 @@ class Tuner {
  public:
   Tuner(const Platform& platform, const Policy& policy, const Store& store, const Problem& problem);
 
+  /// Makes a timed search take over these results of an earlier one, whose winner comes first. A
+  /// candidate that has neither a time nor a rejection races as a new one does.
+  void Resume(std::vector<Trial> earlier) { earlier_ = std::move(earlier); }
+
   /// Goes from the heuristic lists down to the fallback lists, until a plan works.
   void Search(bool timed);
 
@@ -48,6 +52,7 @@ class Tuner {
   std::vector<Trial> List(const Backends& backends, const Query& query, Routes routes);
   std::vector<Trial> ListBackend(const Backend& backend, Query query, Routes routes);
   void Race(std::vector<Trial> trials);
+  void TakeOverEarlierResults(std::vector<Trial>& trials) const;
   void BuildAll(std::vector<Trial>& trials, Clock::time_point deadline);
   void TimeAll(std::vector<Trial>& trials, Clock::duration allowance);
 
@@ -68,6 +73,8 @@ class Tuner {
   const Catalog catalog_;
   const std::set<std::string> faulted_;
   std::set<std::string> listed_;
+  std::vector<Trial> earlier_;
+  bool finished_ = true;
   std::optional<Trial> winner_;
   std::vector<CandidateReport> others_;
   std::atomic<bool> short_of_memory_{false};

@@ -7,6 +7,7 @@
 #include "planning/oracle.h"
 #include "planning/scratch.h"
 #include "problem/dtype.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -117,6 +118,7 @@ void Compare(const Problem& problem, const Oracle& oracle, const Samples& sample
   double error = 0;
   double norm = 0;
   for (const auto& [offset, sample] : samples) {
+    CheckInterrupt();
     const Expectation expected = oracle.At(sample.index);
     const double furthest = expected.value + std::copysign(expected.tolerance, sample.value);
     if (std::isinf(sample.value) && sample.value == RoundTo(problem.out_dtype, furthest)) continue;

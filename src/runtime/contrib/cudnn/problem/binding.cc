@@ -98,7 +98,7 @@ KeyValues ParseSpec(std::string_view text) {
   });
 }
 
-void BindShapes(const Dims& x, const Dims& w, Problem& problem) {
+void BindShapes(const Dims& x, const Dims& w, const KeyValues& values, Problem& problem) {
   const std::string x_name = NameIn(problem.pass, Role::kX);
   const std::string w_name = NameIn(problem.pass, Role::kW);
   if (w.size() != x.size()) {
@@ -116,6 +116,7 @@ void BindShapes(const Dims& x, const Dims& w, Problem& problem) {
                             " input channels, but ", x_name, " ", ShapeText(x), " has ", problem.c,
                             " channels, and groups is ", problem.groups));
   }
+  ReadPadding(values, problem);
   problem.Validate();
 }
 
@@ -157,7 +158,7 @@ Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
     throw TypeError(Concat(name(second), " is ", Name(other), ", but ", name(first), " is ",
                            Name(problem.dtype)));
   }
-  BindShapes(ShapeOf(x), ShapeOf(*given[Role::kW]), problem);
+  BindShapes(ShapeOf(x), ShapeOf(*given[Role::kW]), values, problem);
 
   const Problem dense = problem;
   for (size_t i = 0; i < roles.size(); ++i) {
@@ -166,7 +167,7 @@ Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
     problem.formats[role] = {TypeOf(tensors[i], name(role)), strides(dense, role, tensors[i]),
                              AlignmentOf(tensors[i])};
     // Empty tensors may all have the same address.
-    if (role == Role::kResidual && problem.n > 0) {
+    if (role == Role::kResidual && Product(ShapeOf(output)) > 0) {
       problem.in_place = AddressOf(tensors[i]) == AddressOf(output);
     }
   }

@@ -31,7 +31,7 @@ inline constexpr std::array<std::string_view, 8> kSpecKeys = {
 KeyValues ParseSpec(std::string_view text);
 
 /// Gives a problem the sizes of x and w, whose shapes are in its layout's order, and validates it.
-void BindShapes(const Dims& x, const Dims& w, Problem& problem);
+void BindShapes(const Dims& x, const Dims& w, const KeyValues& values, Problem& problem);
 
 /// The problem that tensors of these shapes, types, strides and alignments pose, all validated.
 Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors);

@@ -11,6 +11,15 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kNames = {"float32", "float16", "bfloat16",
                                                     "int8",    "int32",   "float64"};
+// Not "float", which is float32 to PyTorch and float64 to NumPy.
+constexpr std::array<std::pair<std::string_view, DType>, 6> kAliases = {{
+    {"fp16", DType::kFloat16},
+    {"half", DType::kFloat16},
+    {"bf16", DType::kBFloat16},
+    {"fp32", DType::kFloat32},
+    {"fp64", DType::kFloat64},
+    {"double", DType::kFloat64},
+}};
 constexpr std::array<int64_t, 6> kSizes = {4, 2, 2, 1, 4, 8};
 constexpr std::array<double, 6> kRoundoffs = {0x1p-24, 0x1p-11, 0x1p-8, 0, 0, 0x1p-53};
 
@@ -58,7 +67,14 @@ Integer Saturate(double value) {
 }  // namespace
 
 std::string_view Name(DType dtype) { return kNames.at(static_cast<size_t>(dtype)); }
-DType ParseDType(std::string_view text) { return ParseName<DType, TypeError>(text, kNames); }
+
+DType ParseDType(std::string_view text) {
+  for (const auto& [alias, dtype] : kAliases) {
+    if (EqualIgnoringCase(alias, Trim(text))) return dtype;
+  }
+  return ParseName<DType, TypeError>(text, kNames);
+}
+
 int64_t SizeOf(DType dtype) { return kSizes.at(static_cast<size_t>(dtype)); }
 bool IsInteger(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kInt32; }
 double UnitRoundoff(DType dtype) { return kRoundoffs.at(static_cast<size_t>(dtype)); }

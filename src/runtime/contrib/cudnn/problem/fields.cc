@@ -21,7 +21,7 @@ Writer Constant(std::string_view text) {
 }
 
 std::vector<std::string> SplitAxes(std::string_view text, size_t rank) {
-  std::vector<std::string> parts = Split(Lower(text), 'x');
+  std::vector<std::string> parts = AxesOf(text);
   if (parts.size() == 1) parts.resize(rank, parts.front());
   if (parts.size() != rank) {
     throw ValueError(
@@ -74,10 +74,25 @@ Field Type(const char* key, DType Problem::*member, Field::Presence presence, Wr
           [=](const Problem& p) { return std::string(Name(p.*member)); }, std::move(fallback)};
 }
 
+// What makes the output the size over the stride, rounded up. Validation rejects the extents for
+// which this gives 0.
+int64_t SamePadding(const Problem& p, size_t axis) {
+  for (const Dims* dims : {&p.size, &p.filter, &p.stride, &p.dilation}) {
+    if (axis >= dims->size() || (*dims)[axis] < 1 || (*dims)[axis] > INT32_MAX) return 0;
+  }
+  return std::max<int64_t>(FilterReach(p, axis) - 1 - (p.size[axis] - 1) % p.stride[axis], 0);
+}
+
 void ReadPad(Problem& p, std::string_view text) {
   p.pad_before.clear();
   p.pad_after.clear();
   for (const std::string& axis : SplitAxes(text, p.rank())) {
+    if (axis == "same" || axis == "valid") {
+      const int64_t total = axis == "same" ? SamePadding(p, p.pad_before.size()) : 0;
+      p.pad_before.push_back(total / 2);
+      p.pad_after.push_back(total - total / 2);
+      continue;
+    }
     const std::vector<std::string> sides = Split(axis, ':');
     if (sides.size() > 2) throw ValueError(Quote(axis) + " is neither a number nor before:after");
     p.pad_before.push_back(ParseInteger(sides.front()));
@@ -190,6 +205,14 @@ std::vector<Field> MakeFields() {
 }
 
 }  // namespace
+
+std::vector<std::string> AxesOf(std::string_view text) {
+  std::string plain = Lower(text);
+  for (size_t at = 0; (at = plain.find(kTimesSign, at)) != std::string::npos;) {
+    plain.replace(at, kTimesSign.size(), "x");
+  }
+  return Split(plain, 'x');
+}
 
 bool Field::LacksOperand(const Problem& problem) const {
   return operand && !HasOperand(problem, *operand);

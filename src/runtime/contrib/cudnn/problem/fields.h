@@ -33,6 +33,11 @@ struct Field {
   std::optional<Role> operand = std::nullopt;  // Set for kFormat.
 };
 
+inline constexpr std::string_view kTimesSign = "\xC3\x97";
+
+/// The parts of "56x56", between which the multiplication sign may stand too.
+std::vector<std::string> AxesOf(std::string_view text);
+
 const std::vector<Field>& Fields();
 
 /// Throws ValueError for an unknown key.

@@ -36,7 +36,7 @@ int64_t PaddedSize(const Problem& problem, size_t axis) {
 // In floating point, since the count may not fit an integer.
 void CheckCount(Role role, int64_t outer, int64_t channels, const Dims& spatial) {
   double count = static_cast<double>(std::max<int64_t>(outer, 1)) * static_cast<double>(channels);
-  for (const int64_t extent : spatial) count *= static_cast<double>(extent);
+  for (const int64_t extent : spatial) count *= static_cast<double>(std::max<int64_t>(extent, 1));
   if (count > kMostElements) throw ValueError(Concat(Name(role), " has more than 2^48 elements"));
 }
 
@@ -48,7 +48,7 @@ void CheckGeometry(const Problem& p) {
   CheckRange("c", p.c, 1);
   CheckRange("k", p.k, 1);
   CheckRange("groups", p.groups, 1);
-  CheckAxes(p, "size", p.size, 1);
+  CheckAxes(p, "size", p.size, 0);
   CheckAxes(p, "filter", p.filter, 1);
   CheckAxes(p, "stride", p.stride, 1);
   CheckAxes(p, "dilation", p.dilation, 1);
@@ -60,7 +60,7 @@ void CheckGeometry(const Problem& p) {
                             " channels and w's ", p.k, " filters"));
   }
   for (size_t axis = 0; axis < p.rank(); ++axis) {
-    CheckRange("the padded size", PaddedSize(p, axis) - std::min<int64_t>(p.pad_after[axis], 0), 1);
+    CheckRange("the padded size", PaddedSize(p, axis) - std::min<int64_t>(p.pad_after[axis], 0), 0);
     if (FilterReach(p, axis) > PaddedSize(p, axis)) {
       throw ValueError(Concat("the filter w spans ", FilterReach(p, axis), " on spatial axis ",
                               axis, ", but x has only ", PaddedSize(p, axis), " with its padding"));

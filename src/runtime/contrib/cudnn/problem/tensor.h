@@ -44,6 +44,11 @@ Role OutputOf(const Problem& problem);
 /// The operands in the order of a call: the inputs, those of the epilogue, the output.
 std::vector<Role> RolesOf(const Problem& problem);
 
+/// Whether x has no elements: its batch or a spatial axis is 0.
+inline bool HasEmptyInput(const Problem& problem) {
+  return Describe(problem, Role::kX).elements() == 0;
+}
+
 bool HasOperand(const Problem& problem, Role role);
 
 std::string_view Name(Pass pass);

@@ -18,8 +18,15 @@ std::vector<std::string> Words(std::string_view text) {
   const auto is_among = [](char c, std::string_view signs) {
     return signs.find(c) != std::string_view::npos;
   };
+  const auto continues_axes = [&](const std::string& word) {
+    const std::string& last = words.back();
+    const size_t sign = last.rfind(kTimesSign);
+    const bool ends_in_sign = sign != std::string::npos && sign + kTimesSign.size() == last.size();
+    return word.find('=') == std::string::npos && (ends_in_sign || word.rfind(kTimesSign, 0) == 0);
+  };
   for (std::string word; in >> word;) {
-    if (!words.empty() && (is_among(words.back().back(), "=+:(") || is_among(word[0], "=+:()"))) {
+    if (!words.empty() && (is_among(words.back().back(), "=+:(") || is_among(word[0], "=+:()") ||
+                           continues_axes(word))) {
       words.back() += word;
     } else {
       words.push_back(word);
@@ -41,7 +48,7 @@ void CheckOperandsExist(const KeyValues& values, const Problem& problem) {
 size_t RankOf(const KeyValues& values) {
   for (const char* key : {"size", "filter", "stride", "pad", "dilation"}) {
     const auto found = values.find(key);
-    const size_t axes = found == values.end() ? 1 : Split(Lower(found->second), 'x').size();
+    const size_t axes = found == values.end() ? 1 : AxesOf(found->second).size();
     if (axes > 3) throw ValueError(Concat(key, ": a convolution has 1 to 3 spatial axes"));
     if (axes > 1) return axes;
   }
@@ -79,7 +86,14 @@ Problem ReadFields(const KeyValues& values, size_t rank) {
       field.read(problem, field.fallback(problem));
     }
   }
+  ReadPadding(values, problem);
   return problem;
+}
+
+void ReadPadding(const KeyValues& values, Problem& problem) {
+  if (const auto pad = values.find("pad"); pad != values.end()) {
+    FindField("pad").read(problem, pad->second);
+  }
 }
 
 Problem ProblemFrom(const KeyValues& values) {

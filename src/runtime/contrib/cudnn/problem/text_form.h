@@ -21,6 +21,9 @@ size_t RankOf(const KeyValues& values);
 /// defaults. It neither validates nor asks for the required fields.
 Problem ReadFields(const KeyValues& values, size_t rank);
 
+/// Reads `pad` again, since "same" depends on the size, the filter, the stride and the dilation.
+void ReadPadding(const KeyValues& values, Problem& problem);
+
 /// A complete and valid problem.
 Problem ProblemFrom(const KeyValues& values);
 

@@ -18,7 +18,7 @@ const Instruments& InstrumentsFor(DLDevice device) {
 
 void CheckComparable(const Problem& problem) {
   problem.Validate();
-  if (problem.n == 0) throw ValueError("an empty batch has nothing to time");
+  if (HasEmptyInput(problem)) throw ValueError("an empty batch or axis has nothing to time");
   if (!IsPlain(problem) || problem.in_place) {
     throw ValueError("bench takes problems on dense, aligned and separate tensors, not " +
                      problem.ToString());

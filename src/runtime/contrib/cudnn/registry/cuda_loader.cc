@@ -50,6 +50,19 @@ std::string NvrtcBuiltins(void* version_function) {
   return Concat("libnvrtc-builtins.so.", major, ".", minor);
 }
 
+// cuDNN 9 has one file name for every CUDA, so a process cannot hold a second one.
+void CheckCudnnsCuda(void* cudnn) {
+  void* function = dlsym(cudnn, "cudnnGetCudartVersion");
+  if (function == nullptr) return;
+  const size_t major = reinterpret_cast<size_t (*)()>(function)() / 1000;
+  if (major == TVM_CUDNN_CUDA_MAJOR) return;
+  throw RuntimeError(Concat(
+      "the cuDNN in ", FolderOf(function).string(), " is built for CUDA ", major,
+      ", but tvm-cudnn needs CUDA ", TVM_CUDNN_CUDA_MAJOR, "'s; install a PyTorch built for CUDA ",
+      TVM_CUDNN_CUDA_MAJOR, ", or use an environment without nvidia-cudnn-cu", major,
+      "; do not install nvidia-cudnn-cu", TVM_CUDNN_CUDA_MAJOR, " beside it, which overwrites it"));
+}
+
 void LoadDependencies(const std::vector<fs::path>& folders) {
   if (LoadLibrary("libcuda.so.1", {}) == nullptr) {
     throw RuntimeError(Concat(dlerror(), "; there is no NVIDIA driver"));
@@ -60,16 +73,17 @@ void LoadDependencies(const std::vector<fs::path>& folders) {
     if (library == nullptr) missing.emplace_back(dlerror());
     return library;
   };
+  if (void* cudnn = load("libcudnn.so.9", folders)) CheckCudnnsCuda(cudnn);
   load(Concat("libcublasLt.so.", TVM_CUDNN_CUDA_MAJOR), folders);
-  load("libcudnn.so.9", folders);
   void* nvrtc = load(Concat("libnvrtc.so.", TVM_CUDNN_CUDA_MAJOR), folders);
   if (void* version = nvrtc == nullptr ? nullptr : dlsym(nvrtc, "nvrtcVersion")) {
     load(NvrtcBuiltins(version), {FolderOf(version)});
   }
   if (!missing.empty()) {
-    throw RuntimeError(Concat(Join(missing, "; "), "; install NVIDIA's libraries with pip install ",
-                              "'tvm-cudnn[cuda]', or cuDNN 9 and the CUDA ", TVM_CUDNN_CUDA_MAJOR,
-                              " Toolkit"));
+    throw RuntimeError(
+        Concat(Join(missing, "; "), "; install NVIDIA's libraries with pip install ",
+               "'tvm-cudnn[cuda]' and, unless PyTorch brings cuDNN, 'tvm-cudnn[cudnn]'; ",
+               "or install cuDNN 9 and the CUDA ", TVM_CUDNN_CUDA_MAJOR, " Toolkit"));
   }
 }
 

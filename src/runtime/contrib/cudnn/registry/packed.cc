@@ -9,6 +9,7 @@
 #include "problem/dtype.h"
 #include "registry/dispatch.h"
 #include "registry/products.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 #include "tvm_cudnn/deploy.h"
 #include "tvm_cudnn/tvm_cudnn.h"
@@ -53,6 +54,8 @@ void Register(const PackedFunction& function) {
       throw as("ValueError", error);
     } catch (const TypeError& error) {
       throw as("TypeError", error);
+    } catch (const Interrupted& error) {
+      throw error.raised_by_host ? ffi::EnvErrorAlreadySet() : as("RuntimeError", error);
     } catch (const std::exception& error) {
       throw as("RuntimeError", error);
     }

@@ -43,9 +43,11 @@ Platform CudaPlatform(int ordinal) {
   return platform;
 }
 
-Decision DecisionFor(const Problem& problem, DLDevice device) {
+Decision DecisionFor(const Problem& problem, DLDevice device, bool resume = false) {
   problem.Validate();
-  return PlannerFor(device).Get({problem, &Policy::Current()});
+  Request request{problem, &Policy::Current()};
+  request.resume = resume;
+  return PlannerFor(device).Get(request);
 }
 
 }  // namespace
@@ -85,6 +87,10 @@ Environment EnvironmentOf(DLDevice device) { return PlannerFor(device).device().
 
 Report Explain(const Problem& problem, DLDevice device) {
   return DecisionFor(problem, device).report;
+}
+
+Report Tune(const Problem& problem, DLDevice device) {
+  return DecisionFor(problem, device, /*resume=*/true).report;
 }
 
 std::vector<Report> Reports() {

@@ -156,7 +156,7 @@ ShapeQuery ReadShapeQuery(Arguments& args, Pass pass) {
   Problem problem = ReadFields(values, conv.rank);
   problem.pass = pass;
   const auto shape = [&](Role role) { return Dims(shapes[role], shapes[role] + conv.rank + 2); };
-  BindShapes(shape(Role::kX), shape(Role::kW), problem);
+  BindShapes(shape(Role::kX), shape(Role::kW), values, problem);
   return {problem, shapes[Role::kY]};
 }
 
@@ -181,7 +181,7 @@ Any FindAlgo(Arguments& args, Pass pass, bool takes_verbose) {
   if (!std::equal(shape.begin(), shape.end(), query.y_shape)) {
     throw ValueError(Concat(NameIn(pass, Role::kY), "_shape must be (", Join(shape, ", "), ")"));
   }
-  if (WhyNoCuda() || query.problem.n == 0) return kChooseAtRunTime;
+  if (WhyNoCuda() || HasEmptyInput(query.problem)) return kChooseAtRunTime;
   const ScopedSettings classic_only(
       {{"backends", "classic"}, {"rewrites", "false"}, {"plan", "none"}});
   try {

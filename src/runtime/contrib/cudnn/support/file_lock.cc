@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <thread>
 
+#include "support/interrupt.h"
+
 namespace tvm_cudnn {
 
 // It polls, because flock cannot wait for a limited time.
@@ -20,6 +22,7 @@ FileLock::FileLock(std::filesystem::path path, std::chrono::milliseconds patienc
       Try();
       return;
     }
+    CheckInterrupt();
     std::this_thread::sleep_for(std::chrono::milliseconds(3));
   }
 }

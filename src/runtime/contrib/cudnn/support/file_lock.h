@@ -15,6 +15,7 @@ class FileLock {
   FileLock() = default;
 
   /// After `patience`, takes the lock away from its holder, which may have been stopped.
+  /// Throws Interrupted.
   FileLock(std::filesystem::path path, std::chrono::milliseconds patience);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;

@@ -1,5 +1,7 @@
 #include "support/json.h"
 
+#include <tvm/ffi/function.h>
+
 #include <algorithm>
 #include <set>
 
@@ -46,6 +48,12 @@ T Expect(const Value& value, std::string_view kind) {
   throw ValueError(Concat("expected ", kind, ", found ", Quote(Compact(value))));
 }
 
+// Through the registry, since the C++ symbol differs between tvm-ffi's releases.
+std::string Stringify(const Value& value, const Value& indent) {
+  return tvm::ffi::Function::GetGlobalRequired("ffi.json.Stringify")(value, indent)
+      .cast<std::string>();
+}
+
 }  // namespace
 
 Value Parse(std::string_view text) {
@@ -57,8 +65,8 @@ Value Parse(std::string_view text) {
   return value;
 }
 
-std::string Compact(const Value& value) { return tvm::ffi::json::Stringify(value); }
-std::string Indented(const Value& value) { return tvm::ffi::json::Stringify(value, 2); }
+std::string Compact(const Value& value) { return Stringify(value, nullptr); }
+std::string Indented(const Value& value) { return Stringify(value, 2); }
 
 bool IsNull(const Value& value) { return value == nullptr; }
 bool IsText(const Value& value) { return value.as<String>().has_value(); }
@@ -82,8 +90,12 @@ std::vector<std::pair<std::string, Value>> Members(const Value& object) {
   return members;
 }
 
+std::optional<Value> Find(const Value& object, const std::string& key) {
+  return Expect<Object>(object, "an object").Get(String(key));
+}
+
 Value Member(const Value& object, const std::string& key) {
-  if (auto value = Expect<Object>(object, "an object").Get(String(key))) return *value;
+  if (auto value = Find(object, key)) return *value;
   throw ValueError(Concat('"', key, "\" is missing"));
 }
 

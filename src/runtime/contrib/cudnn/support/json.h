@@ -3,6 +3,7 @@
 
 #include <tvm/ffi/extra/json.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,6 +30,7 @@ int64_t Integer(const Value& value);
 bool Boolean(const Value& value);
 std::vector<Value> Items(const Value& array);
 std::vector<std::pair<std::string, Value>> Members(const Value& object);
+std::optional<Value> Find(const Value& object, const std::string& key);
 Value Member(const Value& object, const std::string& key);
 
 }  // namespace tvm_cudnn::json

@@ -116,25 +116,19 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape, bool shar
                  {pixels_map, WeightsMap(p, shape.filters)}};
 }
 
+std::vector<Variant> Variants(const Problem& p) {
+  // Ungrouped layers with fewer channels have `few_inputs`.
+  if (!IsPlanar(p) || p.c / p.groups % 16 != 0 || p.c < 48 || p.k / p.groups % 32 != 0) return {};
+  // A copy can skip pixels, but then no tap is a fixed distance from another.
+  const bool can_share = p.stride[1] == 1 && p.stride[2] == 1;
+  return VariantsFrom(kShapes, [&](const Shape& shape) {
+    const auto variant = can_share ? VariantOf(p, shape, /*shared_taps=*/true) : std::nullopt;
+    return variant ? variant : VariantOf(p, shape, /*shared_taps=*/false);
+  });
+}
+
 }  // namespace
 
-std::vector<Variant> DenseVariants(const Problem& problem) {
-  const int64_t channels = problem.c / problem.groups;
-  // Ungrouped layers with fewer channels have `few_inputs`.
-  if (!IsPlanar(problem) || channels % 16 != 0 || problem.c < 48 ||
-      problem.k / problem.groups % 32 != 0) {
-    return {};
-  }
-  // A copy can skip pixels, but then no tap is a fixed distance from another.
-  const bool can_share = problem.stride[1] == 1 && problem.stride[2] == 1;
-  std::vector<Variant> variants;
-  for (const Shape& shape : kShapes) {
-    std::optional<Variant> variant;
-    if (can_share) variant = VariantOf(problem, shape, /*shared_taps=*/true);
-    if (!variant) variant = VariantOf(problem, shape, /*shared_taps=*/false);
-    if (variant) variants.push_back(*std::move(variant));
-  }
-  return variants;
-}
+Family DenseFamily() { return {"dense", true, true, Variants, kShapes.size()}; }
 
 }  // namespace tvm_cudnn

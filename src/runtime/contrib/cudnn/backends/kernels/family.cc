@@ -23,12 +23,8 @@ bool FitsIntIndices(const Problem& p) {
 }  // namespace
 
 const std::vector<Family>& Families() {
-  static const auto* const families = new std::vector<Family>{
-      {"grouped", false, false, GroupedVariants},
-      {"few_inputs", true, false, FewInputsVariants},
-      {"few_outputs", true, false, FewOutputsVariants},
-      {"dense", true, true, DenseVariants},
-  };
+  static const auto* const families = new std::vector<Family>{GroupedFamily(), FewInputsFamily(),
+                                                              FewOutputsFamily(), DenseFamily()};
   return *families;
 }
 

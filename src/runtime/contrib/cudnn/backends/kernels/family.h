@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Variant {
   /// If set, blocks loop over the work, and a multiple of this many are launched, as many as fit.
   int64_t persistent_multiple = 0;
   std::vector<TensorMapSpec> maps = {};  // The kernel's parameters after the operands.
+  size_t tile = 0;                       // Its row in the family's table of tiles.
 };
 
 /// A kernel in sources/ that is compiled for each problem, with the shapes as constants.
@@ -49,6 +51,7 @@ struct Family {
   bool hopper_only;
   /// The most promising first. None if the problem, which has rank 3, is not of its class.
   std::vector<Variant> (*variants)(const Problem& problem);
+  size_t tiles;  // The rows of its table.
 };
 
 const std::vector<Family>& Families();
@@ -56,10 +59,22 @@ const std::vector<Family>& Families();
 /// Empty if the family does not serve the problem.
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem);
 
-std::vector<Variant> DenseVariants(const Problem& problem);
-std::vector<Variant> GroupedVariants(const Problem& problem);
-std::vector<Variant> FewInputsVariants(const Problem& problem);
-std::vector<Variant> FewOutputsVariants(const Problem& problem);
+Family DenseFamily();
+Family GroupedFamily();
+Family FewInputsFamily();
+Family FewOutputsFamily();
+
+/// `variant_of(row)` for each row of a table of tiles, where that gives one.
+template <typename Table, typename VariantOf>
+std::vector<Variant> VariantsFrom(const Table& table, const VariantOf& variant_of) {
+  std::vector<Variant> variants;
+  for (size_t row = 0; row < table.size(); ++row) {
+    if (std::optional<Variant> variant = variant_of(table[row])) {
+      variants.emplace_back(*std::move(variant)).tile = row;
+    }
+  }
+  return variants;
+}
 
 /// What every GPU from compute capability 8.0 on gives a block.
 inline constexpr int64_t kMostSharedBytes = 99 * 1024;

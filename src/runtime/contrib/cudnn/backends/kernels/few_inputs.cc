@@ -16,6 +16,8 @@ struct Shape {
   int64_t resident;  // Blocks that must fit on a multiprocessor, which caps the registers.
 };
 
+constexpr std::array<Shape, 4> kShapes = {{{4, 4, 2, 2}, {4, 4, 1, 3}, {4, 2, 2, 3}, {8, 1, 1, 4}}};
+
 // The width at which tiles of this many pixels hang over the output least.
 int64_t TileWidth(const Dims& output, int64_t pixels) {
   const auto tiles = [&](int64_t width) {
@@ -70,17 +72,14 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
                  /*persistent_multiple=*/1};
 }
 
-}  // namespace
-
-std::vector<Variant> FewInputsVariants(const Problem& problem) {
+std::vector<Variant> Variants(const Problem& problem) {
   const bool has_runs = problem.dilation[2] == 1 || problem.filter[2] == 1;
   if (problem.groups > 1 || problem.c > kMostChannels || problem.k % 8 != 0 || !has_runs) return {};
-  std::vector<Variant> variants;
-  for (const Shape& shape :
-       std::vector<Shape>{{4, 4, 2, 2}, {4, 4, 1, 3}, {4, 2, 2, 3}, {8, 1, 1, 4}}) {
-    if (auto variant = VariantOf(problem, shape)) variants.push_back(*std::move(variant));
-  }
-  return variants;
+  return VariantsFrom(kShapes, [&](const Shape& shape) { return VariantOf(problem, shape); });
 }
+
+}  // namespace
+
+Family FewInputsFamily() { return {"few_inputs", true, false, Variants, kShapes.size()}; }
 
 }  // namespace tvm_cudnn

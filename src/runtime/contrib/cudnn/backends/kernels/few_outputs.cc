@@ -6,10 +6,9 @@ namespace {
 constexpr int64_t kThreads = 128;
 constexpr int64_t kMostFilters = 8;
 constexpr int64_t kMostPartialSums = 80;  // For each pixel.
+constexpr std::array<int64_t, 2> kPatchPixels = {256, 512};
 
-}  // namespace
-
-std::vector<Variant> FewOutputsVariants(const Problem& problem) {
+std::vector<Variant> Variants(const Problem& problem) {
   const Problem& p = problem;
   const Dims output = p.OutputSize();
   const int64_t partial_sums = p.k * Product(p.filter);
@@ -18,27 +17,29 @@ std::vector<Variant> FewOutputsVariants(const Problem& problem) {
     return {};
   }
 
-  std::vector<Variant> variants;
-  for (const int64_t pixels : {256, 512}) {
+  return VariantsFrom(kPatchPixels, [&](int64_t pixels) -> std::optional<Variant> {
     const int64_t patch_columns = output[1] == 1 && p.filter[1] == 1 ? pixels
                                   : pixels > 256                     ? 32
                                                                      : 16;
     const int64_t patch_rows = pixels / patch_columns;
-    if (patch_rows < Reach(p, 1, 1) || patch_columns < Reach(p, 2, 1)) continue;
+    if (patch_rows < Reach(p, 1, 1) || patch_columns < Reach(p, 2, 1)) return std::nullopt;
     const int64_t rows = (patch_rows - Reach(p, 1, 1)) / p.stride[1] + 1;
     const int64_t columns = (patch_columns - Reach(p, 2, 1)) / p.stride[2] + 1;
     const int64_t pitch = pixels + 4;  // A warp's writes then fall in 32 banks.
-    variants.push_back({{{"pixels", pixels}},
-                        {{"kPatchRows", patch_rows},
-                         {"kPatchColumns", patch_columns},
-                         {"kRows", rows},
-                         {"kColumns", columns},
-                         {"kPitch", pitch}},
-                        kThreads,
-                        p.n * CeilDiv(output[1], rows) * CeilDiv(output[2], columns),
-                        partial_sums * pitch * static_cast<int64_t>(sizeof(float))});
-  }
-  return variants;
+    return Variant{{{"pixels", pixels}},
+                   {{"kPatchRows", patch_rows},
+                    {"kPatchColumns", patch_columns},
+                    {"kRows", rows},
+                    {"kColumns", columns},
+                    {"kPitch", pitch}},
+                   kThreads,
+                   p.n * CeilDiv(output[1], rows) * CeilDiv(output[2], columns),
+                   partial_sums * pitch * static_cast<int64_t>(sizeof(float))};
+  });
 }
+
+}  // namespace
+
+Family FewOutputsFamily() { return {"few_outputs", true, false, Variants, kPatchPixels.size()}; }
 
 }  // namespace tvm_cudnn

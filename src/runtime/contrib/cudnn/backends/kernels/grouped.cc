@@ -11,23 +11,35 @@ constexpr int64_t kMostRowProducts = 3200;
 constexpr int64_t kMostUnrolledProducts = 1600;  // More gains nothing, and is slow to compile.
 constexpr int64_t kMostLiveValues = 208;         // Of a thread's 255 registers.
 
+// Channels first, 1-D or not. Channels last: groups of several channels, then depthwise in 1-D,
+// with a wide filter, or with a narrow one. Last, where a dilation spreads a larger tile's inputs
+// too far.
+enum Kind { kLines, kPlanes, kGroups, kSequences, kWide, kNarrow, kSpread };
+
 struct Tile {
-  int64_t vector;
+  Kind kind;
+  int64_t vector;  // A group of several channels is one vector, whatever this says.
   int64_t rows;
   int64_t columns;
   int64_t threads = 128;
 };
 
-std::vector<Tile> TilesToTry(const Problem& p) {
-  const int64_t group = p.c / p.groups;
-  if (p.layout == Layout::kChannelsFirst) {
-    if (p.size[1] == 1) return {{1, 1, 1}, {1, 1, 2}, {1, 1, 4}, {1, 1, 8}};
-    return {{1, 8, 1}, {1, 16, 1}, {1, 4, 2}, {1, 8, 2}, {1, 4, 4}, {1, 2, 8}};
-  }
-  if (group > 1) return {{group, 2, 4, 256}, {group, 4, 4}, {group, 2, 4}, {group, 1, 8}};
-  if (p.size[1] == 1) return {{2, 1, 16}, {2, 1, 8}, {2, 1, 32}, {4, 1, 8}};
-  if (p.filter[2] > 5) return {{2, 2, 16}, {2, 1, 32}, {2, 1, 16}, {2, 2, 8}, {2, 4, 4}};
-  return {{4, 4, 4}, {2, 4, 8}, {2, 4, 4}, {2, 8, 2}, {4, 2, 4}, {4, 2, 2}, {8, 2, 2}};
+constexpr std::array<Tile, 31> kTiles = {{
+    {kLines, 1, 1, 1},      {kLines, 1, 1, 2},     {kLines, 1, 1, 4},       {kLines, 1, 1, 8},
+    {kPlanes, 1, 8, 1},     {kPlanes, 1, 16, 1},   {kPlanes, 1, 4, 2},      {kPlanes, 1, 8, 2},
+    {kPlanes, 1, 4, 4},     {kPlanes, 1, 2, 8},    {kGroups, 1, 2, 4, 256}, {kGroups, 1, 4, 4},
+    {kGroups, 1, 2, 4},     {kGroups, 1, 1, 8},    {kSequences, 2, 1, 16},  {kSequences, 2, 1, 8},
+    {kSequences, 2, 1, 32}, {kSequences, 4, 1, 8}, {kWide, 2, 2, 16},       {kWide, 2, 1, 32},
+    {kWide, 2, 1, 16},      {kWide, 2, 2, 8},      {kWide, 2, 4, 4},        {kNarrow, 4, 4, 4},
+    {kNarrow, 2, 4, 8},     {kNarrow, 2, 4, 4},    {kNarrow, 2, 8, 2},      {kNarrow, 4, 2, 4},
+    {kNarrow, 4, 2, 2},     {kNarrow, 8, 2, 2},    {kSpread, 2, 1, 1},
+}};
+
+Kind KindOf(const Problem& p) {
+  if (p.layout == Layout::kChannelsFirst) return p.size[1] == 1 ? kLines : kPlanes;
+  if (p.c > p.groups) return kGroups;
+  if (p.size[1] == 1) return kSequences;
+  return p.filter[2] > 5 ? kWide : kNarrow;
 }
 
 // The size of the fewest equal tiles that cover `outputs` and are at most `largest`.
@@ -103,23 +115,23 @@ std::optional<Variant> VariantOf(const Problem& p, const Tile& tile) {
                  staged ? StagedBytes(p, vector, lanes) : 0};
 }
 
-}  // namespace
-
-std::vector<Variant> GroupedVariants(const Problem& problem) {
+std::vector<Variant> Variants(const Problem& problem) {
   const int64_t group = problem.c / problem.groups;
   const int64_t widest = problem.layout == Layout::kChannelsLast ? 8 : 1;
   if ((problem.c != problem.k && !problem.IsDepthwise()) || widest % group != 0) return {};
-  std::vector<Variant> variants;
-  for (const Tile& tile : TilesToTry(problem)) {
-    if (auto variant = VariantOf(problem, tile)) variants.push_back(*std::move(variant));
-  }
-  // A wide dilation spreads a larger tile's inputs too far.
-  if (variants.empty()) {
-    if (auto variant = VariantOf(problem, {std::max(group, std::min<int64_t>(widest, 2)), 1, 1})) {
-      variants.push_back(*std::move(variant));
-    }
-  }
-  return variants;
+  const auto variants_for = [&](Kind kind) {
+    return VariantsFrom(kTiles, [&](Tile tile) -> std::optional<Variant> {
+      if (tile.kind != kind) return std::nullopt;
+      tile.vector = group > 1 ? group : std::min(tile.vector, widest);
+      return VariantOf(problem, tile);
+    });
+  };
+  const std::vector<Variant> variants = variants_for(KindOf(problem));
+  return variants.empty() ? variants_for(kSpread) : variants;
 }
+
+}  // namespace
+
+Family GroupedFamily() { return {"grouped", false, false, Variants, kTiles.size()}; }
 
 }  // namespace tvm_cudnn

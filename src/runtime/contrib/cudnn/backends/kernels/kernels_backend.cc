@@ -6,6 +6,7 @@
 #include "backends/kernels/direct.h"
 #include "backends/kernels/loaded_kernel.h"
 #include "backends/kernels/program.h"
+#include "backends/kernels/successor.h"
 #include "backends/kernels/tensor_map.h"
 #include "support/text.h"
 
@@ -13,6 +14,9 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr std::string_view kDirect = "direct";
+constexpr const char* kSourceDigest = {
+#include "kernels_version.inc"
+};
 
 class ProgramPlan : public Plan {
  public:
@@ -59,6 +63,7 @@ class KernelsBackend : public Backend {
   explicit KernelsBackend(CudaDevice& device) : device_(device) {}
 
   std::string name() const override { return "kernels"; }
+  std::string version() const override { return kSourceDigest; }
 
   std::optional<std::string> Refusal(const Problem& /*problem*/) const override {
     return std::nullopt;
@@ -83,6 +88,14 @@ class KernelsBackend : public Backend {
 
   Traits Inspect(const Problem& /*problem*/, const PlanId& id) const override {
     return id.engine == kDirect ? Traits() : TraitsOf(FamilyOf(id));
+  }
+
+  PlanId Successor(const Problem& problem, const PlanId& id) const override {
+    std::vector<PlanId> offered;
+    for (const Offer& offer : List(problem, {})) offered.push_back(offer.id);
+    const auto is_its_own = [&](const Family& family) { return family.name == id.engine; };
+    return SuccessorAmong(offered, id,
+                          std::any_of(Families().begin(), Families().end(), is_its_own));
   }
 
   std::unique_ptr<Plan> Build(const Problem& problem, const PlanId& id,

@@ -24,9 +24,8 @@ std::string EpilogueType(const Problem& problem) {
     uint32_t bits = 0;
     const auto number = static_cast<float>(step.value);
     std::memcpy(&bits, &number, sizeof(bits));
-    const bool constant = step.role != Role::kResidual || !problem.in_place;
     text += step.has_operand ? Concat(", TensorStep<", kind, ", ", static_cast<int>(step.role),
-                                      ", ", TypeName(step.dtype), ", ", constant, ">")
+                                      ", ", TypeName(step.dtype), ">")
                              : Concat(", NumberStep<", kind, ", ", bits, "u>");
   }
   return text + ">";

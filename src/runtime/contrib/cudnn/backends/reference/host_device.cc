@@ -7,6 +7,7 @@
 
 #include "backends/reference/reference_backend.h"
 #include "problem/dtype.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -34,7 +35,11 @@ void HostProfiler::Fill(void* data, int64_t bytes, uint8_t value) {
 }
 
 void HostProfiler::FillSeeded(void* data, int64_t count, const SeededValues& values) {
-  for (int64_t i = 0; i < count; ++i) Store(values.dtype, data, i, values(i));
+  InterruptPoll poll;
+  for (int64_t i = 0; i < count; ++i) {
+    Store(values.dtype, data, i, values(i));
+    poll.After();
+  }
 }
 
 void HostProfiler::Read(void* host, const void* data, int64_t bytes) {
@@ -62,7 +67,9 @@ void HostDevice::Copy(const TensorDesc& from, const void* source, const TensorDe
                       void* target, Stream /*stream*/) {
   const int64_t size = SizeOf(from.dtype);
   Dims index(from.dims.size(), 0);
+  InterruptPoll poll;
   do {
+    poll.After();
     std::memcpy(static_cast<char*>(target) + to.Offset(index) * size,
                 static_cast<const char*>(source) + from.Offset(index) * size, size);
   } while (Advance(index, from.dims));
@@ -70,7 +77,9 @@ void HostDevice::Copy(const TensorDesc& from, const void* source, const TensorDe
 
 void HostDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
                                const Operands& operands, Stream /*stream*/) {
+  InterruptPoll poll;
   for (int64_t i = 0; i < epilogue.elements; ++i) {
+    poll.After();
     double sum = Load(sums.dtype, sums.data, i);
     if (sums.origin != nullptr && std::isinf(sum)) sum = SumAgain(*sums.origin, operands, i);
     FinishOnHost(epilogue, operands, sum, i);
@@ -79,7 +88,9 @@ void HostDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
 
 void HostDevice::ApplySoftmax(const Softmax& softmax, const void* x, void* y, Stream /*stream*/) {
   const Softmax::Axis& along = softmax.along;
+  InterruptPoll poll;
   for (int64_t row = 0; row < softmax.rows; ++row) {
+    poll.After(along.extent);
     const std::array<int64_t, 2> start = softmax.StartOf(row);
     const auto input = [&](int64_t i) { return Load(softmax.dtype, x, start[0] + i * along.x); };
     double largest = input(0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "problem/dtype.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -13,7 +14,7 @@ constexpr std::string_view kEngine = "float64";
 // Calls `body(i, offset)` for element i of the filter as [tap][input channel of the group][k], an
 // order in which the innermost loop runs along k.
 template <typename Body>
-void ForEachWeight(const Problem& problem, const Body& body) {
+void ForEachWeight(const Problem& problem, InterruptPoll& poll, const Body& body) {
   const TensorDesc w = Describe(problem, Role::kW);
   const int64_t taps = Product(problem.filter);
   int64_t i = 0;
@@ -23,18 +24,20 @@ void ForEachWeight(const Problem& problem, const Body& body) {
       for (int64_t k = 0; k < problem.k; ++k) {
         body(i++, start + c * w.strides[1] + k * w.strides[0]);
       }
+      poll.After(problem.k);
     }
   }
 }
 
 // Calls `body(i, offset)` for element i of one image as [pixel][channel].
 template <typename Body>
-void ForEachInImage(const TensorDesc& tensor, int64_t n, const Body& body) {
+void ForEachInImage(const TensorDesc& tensor, int64_t n, InterruptPoll& poll, const Body& body) {
   const int64_t pixels = Product({tensor.dims.begin() + 2, tensor.dims.end()});
   int64_t i = 0;
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     const int64_t start = n * tensor.strides[0] + pixel * tensor.strides.back();
     for (int64_t c = 0; c < tensor.dims[1]; ++c) body(i++, start + c * tensor.strides[1]);
+    poll.After(tensor.dims[1]);
   }
 }
 
@@ -59,15 +62,17 @@ class ReferencePlan : public Plan {
     const auto finish = [&](int64_t i, int64_t offset) {
       FinishOnHost(epilogue, operands, values[epilogue.output][i], offset);
     };
-    ForEachWeight(p, begin(Role::kW));
+    InterruptPoll poll;
+    ForEachWeight(p, poll, begin(Role::kW));
     for (int64_t n = 0; n < p.n; ++n) {
       for (const Role role : {Role::kX, Role::kY}) {
-        ForEachInImage(Describe(p, role), n, begin(role));
+        ForEachInImage(Describe(p, role), n, poll, begin(role));
       }
-      AddImage(values[Role::kX].data(), values[Role::kW].data(), values[Role::kY].data());
-      if (epilogue.output != Role::kW) ForEachInImage(Describe(p, epilogue.output), n, finish);
+      AddImage(values[Role::kX].data(), values[Role::kW].data(), values[Role::kY].data(), poll);
+      if (epilogue.output != Role::kW)
+        ForEachInImage(Describe(p, epilogue.output), n, poll, finish);
     }
-    if (epilogue.output == Role::kW) ForEachWeight(p, finish);
+    if (epilogue.output == Role::kW) ForEachWeight(p, poll, finish);
   }
 
  private:
@@ -85,7 +90,7 @@ class ReferencePlan : public Plan {
   }
 
   // Every pass visits the same triples of x, w and y, and adds to one the product of the others.
-  void AddImage(double* x, double* w, double* y) const {
+  void AddImage(double* x, double* w, double* y, InterruptPoll& poll) const {
     const Problem& p = problem_;
     const Dims output_size = p.OutputSize();
     Dims position(p.rank(), 0);
@@ -95,6 +100,7 @@ class ReferencePlan : public Plan {
       do {
         if (const auto pixel = PixelAt(position, tap)) AddTap(x + *pixel * p.c, weights, y);
         weights += p.c / p.groups * p.k;
+        poll.After(p.c / p.groups * p.k);
       } while (Advance(tap, p.filter));
       y += p.k;
     } while (Advance(position, output_size));

@@ -166,12 +166,12 @@ __device__ void Consume(const Operands& operands, int team, int tile, int first_
       for (int channel = 0; channel < kTileFilters; channel += 32) {
         if (kGroupFilters % kTileFilters == 0 ||
             first_filter % kGroupFilters + channel < kGroupFilters) {
-          body(half, channel, offset + channel);
+          body((half * kTileFilters + channel) / 32, offset + channel, first_channel + channel);
         }
       }
     }
   };
-  for_each_output([&](int, int, long long offset) { Epilogue::Prefetch(operands, offset); });
+  for_each_output([&](int, long long offset, int) { Epilogue::Prefetch(operands, offset); });
 
   Sums sums = {};
   Leases leases;
@@ -183,16 +183,13 @@ __device__ void Consume(const Operands& operands, int team, int tile, int first_
   AwaitProducts<0>();
   leases.Exchange(0, 0);
 
-  for_each_output([&](int half, int channel, long long offset) {
-    float values[8];
-#pragma unroll
-    for (int j = 0; j < 8; ++j) {
-      float& sum =
-          sums[channel / kPartFilters][channel % kPartFilters / 2 + j / 2 * 4 + half * 2 + j % 2];
-      asm volatile("" : "+f"(sum));  // Keeps the read after the wait.
-      values[j] = sum;
-    }
-    Epilogue::Finish(values, operands, offset, first_channel + channel);
+  Epilogue::Finish<2 * kTileFilters / 32, 8>(operands, for_each_output, [&](int run, int j) {
+    const int half = run * 32 / kTileFilters;
+    const int channel = run * 32 % kTileFilters;
+    float& sum =
+        sums[channel / kPartFilters][channel % kPartFilters / 2 + j / 2 * 4 + half * 2 + j % 2];
+    asm volatile("" : "+f"(sum));  // Keeps the read after the wait.
+    return sum;
   });
 }
 

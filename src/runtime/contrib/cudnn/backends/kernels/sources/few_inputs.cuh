@@ -53,7 +53,7 @@ __device__ void StageWeights(const Bits* w, Shared& shared) {
 #pragma unroll 16
     for (int filter = 0; filter < kFilterSets * 32; filter += kWarps) {
       const auto read = [&](int half) -> unsigned {
-        return filter < kFilters && exists[half] ? __ldg(sources[half] + filter * kTaps * kChannels)
+        return filter < kFilters && exists[half] ? Read(sources[half] + filter * kTaps * kChannels)
                                                  : 0;
       };
       slots[SlotOf(filter)] = read(0) | read(1) << 16;
@@ -88,7 +88,7 @@ class Share {
       held = 0;
       if (mine & Depth::Holds(front + depth) & Height::Holds(top + row) &
           (unsigned(left + element) < kRowLength)) {
-        held = __ldg(corner + ((depth * Height::kSize + row) * kRowLength + element));
+        held = Read(corner + ((depth * Height::kSize + row) * kRowLength + element));
       }
     });
   }
@@ -179,25 +179,27 @@ __device__ void Store(const Operands& operands, const Tile& tile, int first_pixe
   const long long corner = Anchor((tile.image * Depth::kOutputs + tile.slice) *
                                       (Height::kOutputs * Width::kOutputs * kFilters) +
                                   ((top * Width::kOutputs + left) * kFilters + first_channel));
+  const auto for_each_output = [&](const auto& body) {
 #pragma unroll
-  for (int i = 0; i < kBands * 2; ++i) {
-    const int row = i * 8 / kColumns;
-    const int column = i * 8 % kColumns;
+    for (int i = 0; i < kBands * 2; ++i) {
+      const int row = i * 8 / kColumns;
+      const int column = i * 8 % kColumns;
 #pragma unroll
-    for (int set = 0; set < kSets; ++set) {
-      const int channel = first_channel + set * 32;
-      float values[8];
-#pragma unroll
-      for (int j = 0; j < 8; ++j) values[j] = sums[i / 2][set * 4 + j / 2][i % 2 * 2 + j % 2];
-      if ((Height::kOutputs % kRows == 0 || top + row < Height::kOutputs) &&
-          (Width::kOutputs % kColumns == 0 || left + column < Width::kOutputs) &&
-          (kFilters == kFilterSets * 32 || channel < kFilters)) {
-        Epilogue::Finish(values, operands,
-                         corner + ((row * Width::kOutputs + column) * kFilters + set * 32),
-                         channel);
+      for (int set = 0; set < kSets; ++set) {
+        const int channel = first_channel + set * 32;
+        if ((Height::kOutputs % kRows == 0 || top + row < Height::kOutputs) &&
+            (Width::kOutputs % kColumns == 0 || left + column < Width::kOutputs) &&
+            (kFilters == kFilterSets * 32 || channel < kFilters)) {
+          body(i * kSets + set, corner + ((row * Width::kOutputs + column) * kFilters + set * 32),
+               channel);
+        }
       }
     }
-  }
+  };
+  Epilogue::Finish<kBands * 2 * kSets, 8>(operands, for_each_output, [&](int run, int j) {
+    const int i = run / kSets;
+    return sums[i / 2][run % kSets * 4 + j / 2][i % 2 * 2 + j % 2];
+  });
 }
 
 extern "C" __global__ __launch_bounds__(kThreads,

@@ -79,16 +79,18 @@ extern "C" __global__ __launch_bounds__(kThreads) void Convolve(const Operands o
     const int column = i / kFilters % kColumns;
     const int row = i / (kFilters * kColumns);
     if (first_row + row >= Height::kOutputs || first_column + column >= Width::kOutputs) continue;
-    float sum[1] = {};
+    float sum = 0;
 #pragma unroll
     for (int tap = 0; tap < kTaps; ++tap) {
       const int down = row * Height::kStride + tap / Width::kTaps * Height::kDilation;
       const int across = column * Width::kStride + tap % Width::kTaps * Width::kDilation;
-      sum[0] +=
+      sum +=
           partials[filter * kTaps + (kFlip ? kTaps - 1 - tap : tap)][down * kPatchColumns + across];
     }
     const long long pixel =
         (image * Height::kOutputs + first_row + row) * Width::kOutputs + first_column + column;
-    Epilogue::Finish(sum, operands, pixel * kFilters + filter, filter);
+    Epilogue::Finish<1, 1>(
+        operands, [&](const auto& body) { body(0, pixel * kFilters + filter, filter); },
+        [&](int, int) { return sum; });
   }
 }

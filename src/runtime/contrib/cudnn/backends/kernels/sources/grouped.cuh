@@ -153,15 +153,20 @@ extern "C" __global__ __launch_bounds__(kThreads) void Convolve(const Operands o
       Anchor(image * kOutputPixels * kFilters + channel * (kChannelsLast ? 1 : kOutputPixels) +
              ((slice * Height::kOutputs + first_row) * Width::kOutputs + first_column) *
                  kOutputPixelStride);
+  const auto for_each_output = [&](const auto& body) {
 #pragma unroll
-  for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < kRows; ++row) {
 #pragma unroll
-    for (int column = 0; column < kColumns; ++column) {
-      if ((Height::kOutputs % kRows == 0 || first_row + row < Height::kOutputs) &&
-          (Width::kOutputs % kColumns == 0 || first_column + column < Width::kOutputs)) {
-        Epilogue::Finish(sums[row][column], operands,
-                         corner + (row * Width::kOutputs + column) * kOutputPixelStride, channel);
+      for (int column = 0; column < kColumns; ++column) {
+        if ((Height::kOutputs % kRows == 0 || first_row + row < Height::kOutputs) &&
+            (Width::kOutputs % kColumns == 0 || first_column + column < Width::kOutputs)) {
+          body(row * kColumns + column,
+               corner + (row * Width::kOutputs + column) * kOutputPixelStride, channel);
+        }
       }
     }
-  }
+  };
+  Epilogue::Finish<kRows * kColumns, kVector>(operands, for_each_output, [&](int run, int i) {
+    return sums[run / kColumns][run % kColumns][i];
+  });
 }

@@ -43,6 +43,14 @@ __device__ unsigned Narrow(BFloat16, float first, float second) {
   return word;
 }
 
+/// An ordinary load. One through the read-only cache would promise that the data never changes
+/// while the kernel runs, but the kernel before may still be writing it until AwaitEarlierKernels.
+template <typename T>
+__device__ T Read(const T* address) {
+  __builtin_assume(__isGlobal(address));
+  return *address;
+}
+
 /// Neighbouring elements, moved with the widest accesses. Their address is a multiple of their
 /// size.
 template <typename Type, int kCount>
@@ -51,35 +59,36 @@ struct Pack {
   static constexpr int kBytes = kCount * sizeof(Bits);
   static constexpr int kWords = (kBytes + 3) / 4;
 
-  /// `kConstant` promises that the kernel does not write there.
-  template <bool kConstant = true>
   __device__ void Load(const Bits* from) {
-    const auto read = [](const auto* address) { return kConstant ? __ldg(address) : *address; };
     if constexpr (kBytes == 2) {
-      words[0] = read(from);
+      words[0] = Read(from);
     } else if constexpr (kBytes == 4) {
-      words[0] = read(reinterpret_cast<const unsigned*>(from));
+      words[0] = Read(reinterpret_cast<const unsigned*>(from));
     } else if constexpr (kBytes == 8) {
-      *reinterpret_cast<uint2*>(words) = read(reinterpret_cast<const uint2*>(from));
+      *reinterpret_cast<uint2*>(words) = Read(reinterpret_cast<const uint2*>(from));
     } else {
 #pragma unroll
       for (int i = 0; i < kBytes / 16; ++i) {
-        reinterpret_cast<uint4*>(words)[i] = read(reinterpret_cast<const uint4*>(from) + i);
+        reinterpret_cast<uint4*>(words)[i] = Read(reinterpret_cast<const uint4*>(from) + i);
       }
     }
   }
 
-  __device__ static void Store(const float (&values)[kCount], Bits* to) {
+  __device__ static Pack Of(const float (&values)[kCount]) {
     constexpr int kPerWord = kCount / kWords;
     Pack pack;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
       pack.words[i] = Narrow(Type(), values[i * kPerWord], values[(i + 1) * kPerWord - 1]);
     }
+    return pack;
+  }
+
+  __device__ void Store(Bits* to) const {
     if constexpr (kBytes == 2) {
-      *to = pack.words[0];
+      *to = words[0];
     } else {
-      *reinterpret_cast<Pack*>(to) = pack;
+      *reinterpret_cast<Pack*>(to) = *this;
     }
   }
 
@@ -99,7 +108,7 @@ struct Operands {
   void* addresses[6];
 };
 
-template <int kKind, int kRole, typename Type, bool kConstant>
+template <int kKind, int kRole, typename Type>
 struct TensorStep {
   __device__ static void Prefetch(const Operands& operands, long long offset) {
     if (kRole == kResidual)
@@ -110,8 +119,7 @@ struct TensorStep {
   __device__ static void Apply(float (&values)[kCount], const Operands& operands, long long offset,
                                int channel) {
     Pack<Type, kCount> pack;
-    pack.template Load<kConstant>(operands.Get<Type>(kRole) +
-                                  (kRole == kResidual ? offset : channel));
+    pack.Load(operands.Get<Type>(kRole) + (kRole == kResidual ? offset : channel));
     float others[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) others[i] = pack[i];
@@ -139,12 +147,22 @@ struct EpilogueOf {
     (Steps::Prefetch(operands, offset), ...);
   }
 
-  /// Finishes the sums of neighbouring channels of one pixel, and stores them at `offset` in y.
-  template <int kCount>
-  __device__ static void Finish(float (&sums)[kCount], const Operands& operands, long long offset,
-                                int channel) {
-    (Steps::Apply(sums, operands, offset, channel), ...);
-    Pack<Output, kCount>::Store(sums, operands.Get<Output>(kY) + offset);
+  /// Finishes and stores up to kRuns runs, each of kCount neighbouring channels of one pixel.
+  /// `for_each(body)` calls `body(run, offset in y, channel)` for those that exist, and
+  /// `sum(run, i)` gives their sums. No load may pass a store, so all the stores come last.
+  template <int kRuns, int kCount, typename ForEach, typename Sum>
+  __device__ static void Finish(const Operands& operands, const ForEach& for_each, const Sum& sum) {
+    Pack<Output, kCount> results[kRuns];
+    for_each([&](int run, long long offset, int channel) {
+      float values[kCount];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) values[i] = sum(run, i);
+      (Steps::Apply(values, operands, offset, channel), ...);
+      results[run] = Pack<Output, kCount>::Of(values);
+    });
+    for_each([&](int run, long long offset, int) {
+      results[run].Store(operands.Get<Output>(kY) + offset);
+    });
   }
 };
 
