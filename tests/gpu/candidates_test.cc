@@ -11,10 +11,11 @@ class CandidatesTest : public GpuTest {
  protected:
   // Checks every plan that the settings allow, and returns the backends that had one.
   // kernels_test.cc covers the kernels that are compiled for each problem.
-  static std::set<std::string> CheckAll(const std::string& text, double largest_error) {
-    const ScopedSettings precompiled({{"runtime_fusion", "false"},
-                                      {"backends", "classic,graph,gemm"},
-                                      {"tuning_budget_ms", "60000"}});
+  static std::set<std::string> CheckAll(const std::string& text, double largest_error,
+                                        const char* runtime_fusion = "false") {
+    const ScopedSettings libraries({{"runtime_fusion", runtime_fusion},
+                                    {"backends", "classic,graph,gemm"},
+                                    {"tuning_budget_ms", "60000"}});
     const Platform platform = RealPlatform();
     const Problem problem = Problem::Parse(text);
     const Report report = Decide(platform, {problem, &Policy::Current()}).report;
@@ -61,6 +62,15 @@ TEST_F(CandidatesTest, EveryAllowedPlanIsRight) {
       const std::string text = shape + (" dtype=" + dtype);
       EXPECT_GE(CheckAll(text, dtype == "bfloat16" ? 5e-2 : 1e-2).size(), 2U) << text;
     }
+  }
+}
+
+// Verification writes the inputs late, which a plan that starts early must wait for.
+TEST_F(CandidatesTest, PlansThatStartEarlyWaitForAllTheirInputs) {
+  for (const std::string rest : {"filter=3x3 stride=2 pad=1 epilogue=bias+relu+residual",
+                                 "filter=1x1 epilogue=bias+residual+relu", "filter=3x3 pad=1"}) {
+    const std::string text = "n=8 c=128 k=256 size=28x28 layout=NHWC dtype=float16 " + rest;
+    EXPECT_THAT(CheckAll(text, 1e-2, "true"), testing::Contains("graph")) << text;
   }
 }
 

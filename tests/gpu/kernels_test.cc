@@ -2,6 +2,7 @@
 #include <future>
 #include <set>
 
+#include "backends/kernels/loaded_kernel.h"
 #include "backends/kernels/program.h"
 #include "device/owners.h"
 #include "gpu_test.h"
@@ -193,6 +194,36 @@ TEST_F(KernelTest, AReleasedIdWhoseVariantIsGoneIsServedByTheNearest) {
   const Decision decision = Force(problem, "kernels:grouped:columns=3,rows=4,threads=128,vector=4");
   EXPECT_EQ(decision.report.chosen()->id, "kernels:grouped:columns=4,rows=4,threads=128,vector=4");
   ExpectRight(problem, decision);
+}
+
+TEST_F(KernelTest, ALateWriteFoolsOnlyAKernelThatDoesNotWait) {
+  const Environment gpu = EnvironmentOf(kGpu);
+  if (gpu.compute_capability[0] < 9) GTEST_SKIP() << "no kernel starts early on this GPU";
+  const std::string source = Include("operands") + R"(
+    extern "C" __global__ void Look(volatile char* bytes) {
+      bytes[1] = bytes[0];
+      AwaitEarlierKernels();
+      bytes[2] = bytes[0];
+    })";
+  const LoadedKernel kernel(CompileKernel(source, gpu.compute_capability, false), "Look", 1, 0,
+                            gpu);
+  const auto profiler = PlannerFor(kGpu).device().OpenProfiler();
+  const auto memory = profiler->Allocate(3);
+  char* bytes = memory.get();
+  void* parameter = &bytes;
+  profiler->Fill(bytes, 3, 0x0F);
+  std::set<int> early;
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    profiler->Run([&](Stream stream) {
+      profiler->WriteLate({{bytes, 1}}, stream);
+      kernel.Launch(1, &parameter, stream);
+    });
+    std::array<uint8_t, 3> seen{};
+    profiler->Read(seen.data(), bytes, 3);
+    early.insert(seen[1]);
+    EXPECT_EQ(seen[2], 0x0F);
+  }
+  EXPECT_THAT(early, testing::Contains(0xF0));
 }
 
 // A kernel starts before the one ahead of it ends, so it must wait before it reads or writes.

@@ -43,6 +43,10 @@ void CudaProfiler::Read(void* host, const void* data, int64_t bytes) {
   CheckStatus(cudaStreamSynchronize(stream_.get()), "cudaStreamSynchronize");
 }
 
+void CudaProfiler::WriteLate(const Inputs& inputs, Stream stream) {
+  LaunchLateWrite(inputs, static_cast<cudaStream_t>(stream));
+}
+
 void CudaProfiler::Run(const Work& work) {
   // A fault from before the work is not its doing.
   CheckStatus(cudaStreamSynchronize(stream_.get()), "the device had faulted already");

@@ -9,6 +9,7 @@ namespace tvm_cudnn {
 
 /// The kernels behind the methods of Device and Profiler that have like names.
 void LaunchFill(void* data, int64_t count, const SeededValues& values, cudaStream_t stream);
+void LaunchLateWrite(const Inputs& inputs, cudaStream_t stream);
 void LaunchCopy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
                 cudaStream_t stream);
 void LaunchResize(const Resizing& resizing, const void* source, void* target, cudaStream_t stream);
@@ -17,6 +18,9 @@ void LaunchTranspose(const Transposition& transposition, const void* source, voi
 void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                     cudaStream_t stream);
 void LaunchSoftmax(const Softmax& softmax, const void* x, void* y, cudaStream_t stream);
+
+/// An empty kernel, after which no kernel overlaps the earlier ones by a dependent launch.
+void LaunchFence(cudaStream_t stream);
 
 }  // namespace tvm_cudnn
 

@@ -19,6 +19,12 @@ namespace tvm_cudnn {
 
 using Work = std::function<void(Stream)>;
 
+struct Bytes {
+  char* data = nullptr;
+  int64_t size = 0;
+};
+using Inputs = std::vector<Bytes>;
+
 /// A turn at the device for tuning, on a stream of its own. It belongs to the thread that opened
 /// it.
 class Profiler {
@@ -31,6 +37,10 @@ class Profiler {
   virtual void Fill(void* data, int64_t bytes, uint8_t value) = 0;
   virtual void FillSeeded(void* data, int64_t count, const SeededValues& values) = 0;
   virtual void Read(void* host, const void* data, int64_t bytes) = 0;
+
+  /// Acts as a kernel that is still writing these inputs when it lets the next one start. Work that
+  /// follows on the stream sees wrong values unless it waits as it should.
+  virtual void WriteLate(const Inputs& /*inputs*/, Stream /*stream*/) {}
 
   /// Does the work and waits for it. Throws DeviceFault if it left the device unusable.
   virtual void Run(const Work& work) = 0;

@@ -92,7 +92,17 @@ Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan
   const Scratch scratch(profiler, problem, seed, Alignment::kAsDeclared, poison);
   const GuardedBuffer workspace(profiler, plan.workspace_bytes());
   profiler.Fill(workspace.data(), workspace.bytes(), kPoison);
-  profiler.Run([&](Stream stream) { plan.Run(scratch.operands(), workspace.data(), stream); });
+  Inputs inputs;
+  for (const Role role : RolesOf(problem)) {
+    if (role == OutputOf(problem)) continue;
+    const bool is_output = role == Role::kResidual && problem.in_place;
+    const GuardedBuffer& buffer = is_output ? scratch.output() : scratch.buffer(role);
+    inputs.push_back({buffer.data(), buffer.bytes()});
+  }
+  profiler.Run([&](Stream stream) {
+    profiler.WriteLate(inputs, stream);
+    plan.Run(scratch.operands(), workspace.data(), stream);
+  });
 
   const GuardedBuffer& output = scratch.output();
   Observation seen;

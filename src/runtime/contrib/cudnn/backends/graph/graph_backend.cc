@@ -1,5 +1,6 @@
 #include "backends/cuda_backends.h"
 #include "backends/graph/engines.h"
+#include "device/utility_kernels.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {
@@ -29,11 +30,14 @@ class GraphPlan : public Plan {
         plan_(compiled.empty() ? BuildExecutionPlan(config_, handle)
                                : LoadExecutionPlan(compiled, handle)),
         workspace_bytes_(plan_.GetInteger(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)),
-        runtime_compiled_(TraitsOf(engine_).runtime_compiled) {}
+        runtime_compiled_(TraitsOf(engine_).runtime_compiled),
+        needs_fence_(runtime_compiled_ && roles_.size() > 3 &&
+                     device.environment().compute_capability[0] >= 9) {}
 
   int64_t workspace_bytes() const override { return workspace_bytes_; }
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
+    if (needs_fence_) LaunchFence(static_cast<cudaStream_t>(stream));
     const HandlePool::Lease handle(device_.handles(), stream);
     Execute(handle.get(), operands, workspace);
   }
@@ -98,6 +102,8 @@ class GraphPlan : public Plan {
   Descriptor plan_;
   int64_t workspace_bytes_;
   bool runtime_compiled_;
+  // cuDNN 9.19's generated kernels start early, and read the epilogue's operands without waiting.
+  bool needs_fence_;
   mutable std::timed_mutex in_use_;
   mutable std::optional<Call> last_;  // Guarded by in_use_.
   mutable std::mutex making_spare_;
