@@ -9,6 +9,7 @@
 #include "planning/scratch.h"
 #include "planning/verifier.h"
 #include "problem/dtype.h"
+#include "support/text.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -103,6 +104,22 @@ TEST_P(KernelCompilationTest, CompilesForAmpereHopperAndBlackwell) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, KernelCompilationTest, testing::ValuesIn(Cases()));
+
+TEST(AttentionKernel, CompilesWithEachKindOfBias) {
+  for (const int vector : {0, 1, 2}) {
+    const std::string source = Include("attention") + Concat(R"(
+      struct Chosen {
+        using Input = Float16;
+        using Bias = Float32;
+        static constexpr bool kCausal = true;
+        static constexpr int kDepth = 40, kWidth = 64, kVector = 8, kWarps = 4, kRowTiles = 1;
+        static constexpr int kKeys = 64, kBiasVector = )",
+                                                             vector, R"(;
+      };
+      __global__ void Attend(AttentionArguments arguments) { RunAttention<Chosen>(arguments); })");
+    EXPECT_THAT(CompileKernel(source, {8 + vector, 0, 0}, false), testing::StartsWith("\177ELF"));
+  }
+}
 
 TEST(KernelCases, ReachEveryTileOfEveryFamily) {
   for (const Family& family : Families()) {

@@ -1,5 +1,7 @@
 """Compiled models on the GPU: built on the spot, or from scripts/bundle if there is no compiler."""
 
+import os
+
 import numpy as np
 import pytest
 import reference
@@ -34,6 +36,8 @@ def resnet_folder(tmp_path):
         if not (bundled_models() / "resnet18.so").exists():
             pytest.skip("the bundle was made without resnet18")
         return bundled_models()
+    if os.environ.get("TVM_CUDNN_TEST_DOWNLOADS") != "1":
+        pytest.skip("downloads weights: set TVM_CUDNN_TEST_DOWNLOADS=1")
     pytest.importorskip("timm")
     from export_models import export_resnet
 

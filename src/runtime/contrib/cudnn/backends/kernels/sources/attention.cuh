@@ -125,7 +125,7 @@ struct Attention : Config {
     for (int part = 0; part < kKeys / 8; ++part) {
       const int key = first_key + 8 * part + lane % 4 * 2;
       Pack<Bias, 2> both;
-      if (kBiasVector == 2 && (!kAtEdge || key < visible)) both.template Load<false>(biases + key);
+      if (kBiasVector == 2 && (!kAtEdge || key < visible)) both.Load(biases + key);
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         float& score = scores[part][2 * half + i];
@@ -134,8 +134,7 @@ struct Attention : Config {
           score *= arguments.scale * kLog2E;
         } else if constexpr (kBiasVector == 1) {
           Pack<Bias, 1> one;
-          if (is_visible)
-            one.template Load<false>(biases + (key + i) * arguments.bias_column_stride);
+          if (is_visible) one.Load(biases + (key + i) * arguments.bias_column_stride);
           score = fmaf(score, arguments.scale, one[0]);
         } else {
           score = fmaf(score, arguments.scale, both[i]);
