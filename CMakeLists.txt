@@ -35,9 +35,10 @@ if(TVM_CUDNN_SANITIZER)
 endif()
 
 # The core holds all state, and includes no CUDA header.
-file(GLOB core_sources CONFIGURE_DEPENDS
-  ${SOURCES}/support/*.cc ${SOURCES}/problem/*.cc ${SOURCES}/planning/*.cc
-  ${SOURCES}/rewrites/*.cc ${SOURCES}/backends/reference/*.cc ${SOURCES}/registry/*.cc)
+set(core_folders support problem settings plan verify store tuning rewrites backends
+  backends/reference kernels/families registry)
+list(TRANSFORM core_folders REPLACE ".+" "${SOURCES}/\\0/*.cc")
+file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(tvm_cudnn SHARED ${core_sources})
 target_include_directories(tvm_cudnn PUBLIC include ${SOURCES})
 target_include_directories(tvm_cudnn SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
@@ -55,7 +56,7 @@ include(cmake/install.cmake)
 
 if(TVM_CUDNN_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
-  pybind11_add_module(_core NO_EXTRAS python/bindings.cc)
+  pybind11_add_module(_core NO_EXTRAS python/bindings.cc ${SOURCES}/bench/benchmark.cc)
   target_link_libraries(_core PRIVATE tvm_cudnn)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
   install(TARGETS _core LIBRARY DESTINATION tvm_cudnn)

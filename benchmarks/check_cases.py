@@ -59,7 +59,7 @@ def expand(problem: tvm_cudnn.Problem, passes: bool, formats: bool) -> list[str]
             untyped | {"layout": f"N{axes}C", "dtype": "float16"},
         ]
     if passes:
-        bare = ("epilogue", "scale_dtype", "bias_dtype", "residual_dtype")
+        bare = ("epilogue", "scale_dtype", "bias_dtype", "residual_dtype", "slope_dtype")
         variants = [
             {k: v for k, v in variant.items() if name != PASSES[2] or k not in bare}
             | {"pass": name}

@@ -86,7 +86,9 @@ def reference_blocks(case: Case, tensors: Tensors) -> Iterator[tuple[Index, torc
             product = _product(case, first[(images, every, *source)], second[(..., *tap)])
             sums[(every, every, within, *target)].add_(product)
         for name, number in case.steps:
-            operand = tensors[name][block] if name == "residual" else tensors.get(name)
+            operand = (
+                tensors[name][block] if name == "residual" else tensors.get(case.operand_of[name])
+            )
             sums = STEPS[name](sums, operand if number is None else number)
         yield block, sums
 

@@ -15,7 +15,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "models"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "networks"))
 
 import catalog
 import models_profile
@@ -157,7 +157,7 @@ def parse_options():
         "--folder",
         type=Path,
         default=os.environ.get("TVM_CUDNN_TEST_MODELS"),
-        help="what tests/models/build_models.py filled (default: TVM_CUDNN_TEST_MODELS)",
+        help="what networks/build_models.py filled (default: TVM_CUDNN_TEST_MODELS)",
     )
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)

@@ -5,7 +5,7 @@
 
 #include "device/owners.h"
 #include "main.h"
-#include "planning/scratch.h"
+#include "plan/scratch.h"
 #include "registry/planners.h"
 
 namespace tvm_cudnn {

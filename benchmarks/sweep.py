@@ -17,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "models"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "networks"))
 
 import families
 import sweep_jobs

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "bench/benchmark.h"
 #include "device/owners.h"
 #include "main.h"
-#include "planning/stopwatch.h"
-#include "registry/benchmark.h"
+#include "tuning/stopwatch.h"
 #include "tvm_cudnn/tvm_cudnn.h"
 
 namespace tvm_cudnn {

@@ -14,14 +14,16 @@ find_path(CUDNN_INCLUDE_DIR cudnn.h REQUIRED
 find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 REQUIRED
   HINTS ${CUDAToolkit_LIBRARY_DIR} ${toolkit}/lib64 ${toolkit}/lib PATHS ${site_packages}/nvidia/cudnn/lib)
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS ${SOURCES}/bench/*.cc
+file(GLOB cuda_sources CONFIGURE_DEPENDS
   ${SOURCES}/device/*.cc ${SOURCES}/device/*.cu ${SOURCES}/registry/cuda/*.cc
   ${SOURCES}/backends/classic/*.cc ${SOURCES}/backends/gemm/*.cc ${SOURCES}/backends/graph/*.cc
-  ${SOURCES}/backends/kernels/*.cc ${SOURCES}/backends/kernels/*.cu)
+  ${SOURCES}/kernels/*.cc ${SOURCES}/kernels/*.cu ${SOURCES}/kernels/jit/*.cc
+  ${SOURCES}/kernels/attention/*.cc)
 
 # The kernels that compile at run time, and what they include, go into the library as text.
-file(GLOB kernel_files CONFIGURE_DEPENDS ${SOURCES}/backends/kernels/sources/*.cuh)
-list(APPEND kernel_files ${SOURCES}/device/steps.cuh ${PROJECT_SOURCE_DIR}/include/tvm_cudnn/step_kind.h)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS ${SOURCES}/kernels/*.cuh)
+list(APPEND kernel_files ${SOURCES}/problem/anywhere.h ${SOURCES}/problem/steps.h
+  ${PROJECT_SOURCE_DIR}/include/tvm_cudnn/role.h ${PROJECT_SOURCE_DIR}/include/tvm_cudnn/step_kind.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(embedded "")
 foreach(path ${kernel_files})
@@ -33,9 +35,9 @@ endforeach()
 file(CONFIGURE OUTPUT generated/kernel_files.inc CONTENT "@embedded@" @ONLY)
 
 # The kernels backend's version is a digest of all that decides what its plans compute.
-file(GLOB backend_files CONFIGURE_DEPENDS ${SOURCES}/backends/kernels/*.*)
+file(GLOB_RECURSE backend_files CONFIGURE_DEPENDS ${SOURCES}/kernels/*.*)
 list(APPEND backend_files ${kernel_files} ${SOURCES}/problem/flat_convolution.h
-  ${SOURCES}/device/bits.cuh ${SOURCES}/device/epilogue.cuh ${SOURCES}/device/launch.cuh)
+  ${SOURCES}/device/launch.cuh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${backend_files})
 set(digest "")
 foreach(path ${backend_files})
@@ -50,7 +52,15 @@ target_include_directories(tvm_cudnn_cuda PRIVATE ${PROJECT_BINARY_DIR}/generate
 target_include_directories(tvm_cudnn_cuda SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
 target_link_libraries(tvm_cudnn_cuda
   PUBLIC tvm_cudnn ${CUDNN_LIBRARY} CUDA::cudart_static PRIVATE CUDA::cublasLt CUDA::nvrtc)
-target_link_options(tvm_cudnn_cuda PRIVATE ${EXPORTS})
 target_compile_options(tvm_cudnn_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
-set_target_properties(tvm_cudnn_cuda PROPERTIES INSTALL_RPATH "$ORIGIN")
-install(TARGETS tvm_cudnn_cuda LIBRARY DESTINATION tvm_cudnn/lib)
+
+# The peers and instruments, which benchmark.cc loads for its caller.
+file(GLOB bench_sources CONFIGURE_DEPENDS ${SOURCES}/bench/*.cc)
+add_library(tvm_cudnn_bench SHARED ${bench_sources})
+target_link_libraries(tvm_cudnn_bench PRIVATE tvm_cudnn_cuda)
+
+foreach(library tvm_cudnn_cuda tvm_cudnn_bench)
+  target_link_options(${library} PRIVATE ${EXPORTS})
+  set_target_properties(${library} PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS ${library} LIBRARY DESTINATION tvm_cudnn/lib)
+endforeach()

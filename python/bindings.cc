@@ -2,11 +2,11 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "planning/variables.h"
+#include "bench/benchmark.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
 #include "problem/tensor.h"
-#include "registry/benchmark.h"
+#include "settings/variables.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "tvm_cudnn/store.h"

@@ -1,7 +1,8 @@
 find_package(GTest REQUIRED)
 
-file(GLOB host_tests CONFIGURE_DEPENDS cpp/*.cc fuzz/readers.cc)
-add_executable(host_test ${host_tests})
+file(GLOB_RECURSE host_tests CONFIGURE_DEPENDS cpp/*.cc)
+add_executable(host_test ${host_tests} fuzz/readers.cc)
+target_include_directories(host_test PRIVATE cpp)
 target_link_libraries(host_test PRIVATE tvm_cudnn GTest::gmock GTest::gtest_main)
 # Optimizing GoogleTest's macros takes far longer than running them.
 target_compile_options(host_test PRIVATE -O0)

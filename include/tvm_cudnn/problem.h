@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tvm_cudnn/role.h"
 #include "tvm_cudnn/step_kind.h"
 
 namespace tvm_cudnn {
@@ -19,15 +20,12 @@ enum class DType { kFloat32, kFloat16, kBFloat16, kInt8, kInt32, kFloat64 };
 enum class Pass { kForward, kBackwardData, kBackwardFilter };
 enum class Layout { kChannelsFirst, kChannelsLast };
 
-/// One step of an epilogue. `value` is leaky_relu's slope, or a scale that needs no operand.
+/// One step of an epilogue. `value` is leaky_relu's slope, elu's alpha, or a scale that needs no
+/// operand.
 struct Step {
   StepKind kind;
   std::optional<double> value = std::nullopt;
 };
-
-/// The part that a tensor plays in the forward convolution. A gradient has its tensor's role.
-enum class Role { kX, kW, kScale, kBias, kResidual, kY };
-inline constexpr size_t kRoleCount = 6;
 
 template <typename T>
 struct PerRole {

@@ -17,7 +17,12 @@ enum class StepKind {
   kGelu,
   kGeluTanh,
   kHardswish,
+  kHardsigmoid,
+  kElu,
+  kMish,
+  kPrelu,
 };
+inline constexpr int kStepKindCount = static_cast<int>(StepKind::kPrelu) + 1;
 
 }  // namespace tvm_cudnn
 

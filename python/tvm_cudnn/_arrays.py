@@ -2,17 +2,12 @@
 
 import contextlib
 import ctypes
-import functools
-import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tvm_ffi
-
-if TYPE_CHECKING:
-    from tvm_cudnn._call import Call
 
 _DLPACK_CUDA = 2
 _DLPACK_READ_ONLY = 1
@@ -83,25 +78,16 @@ class Library:
             raise ValueError("out is read-only")
         return tvm_ffi.from_dlpack(capsule)
 
-    def run(self, call: "Call", spec: str, arrays: tuple[Any, ...]) -> None:
-        tensors = []
-        for name, array in zip(call.names, arrays, strict=True):
-            library = library_of(type(array))
-            tensors.append(library.export(name, array))
-            # Each library orders its work, and the reuse of its memory, on its own stream.
-            if library is not self and _is_on_gpu(array) and _is_on_gpu(arrays[0]):
-                raise TypeError(
-                    f"{name} is a {library.name} array, but {call.names[0]} is a {self.name} array"
-                )
-        with self._context(arrays[0]):
-            call.packed(spec, *tensors)
+    def call_directly(self, packed: tvm_ffi.Function, spec: str, arrays: tuple[Any, ...]) -> bool:
+        """Makes the call if the arrays need no export, which saves host time."""
+        return False
 
-    def _context(self, array: Any) -> AbstractContextManager[object]:
+    def context(self, array: Any) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
 
     def _capsule(self, array: Any) -> object:
         stream = None
-        if _is_on_gpu(array):
+        if is_on_gpu(array):
             device = tvm_ffi.device("cuda", array.__dlpack_device__()[1])
             stream = tvm_ffi.get_raw_stream(device) or 1  # DLPack's number for the null stream.
         try:
@@ -110,11 +96,11 @@ class Library:
             return array.__dlpack__(stream=stream)
 
 
-def _is_on_gpu(array: Any) -> bool:
+def is_on_gpu(array: Any) -> bool:
     return bool(array.__dlpack_device__()[0] == _DLPACK_CUDA)
 
 
-class _NumPy(Library):
+class NumPy(Library):
     def empty_like(self, array: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
         module = sys.modules[self.name]
         try:
@@ -127,12 +113,12 @@ class _NumPy(Library):
         return stored.transpose([order.index(axis) for axis in range(len(order))])
 
 
-class _CuPy(_NumPy):
+class CuPy(NumPy):
     def empty_like(self, array: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
         with array.device:
             return super().empty_like(array, shape, dtype)
 
-    def _context(self, array: Any) -> AbstractContextManager[object]:
+    def context(self, array: Any) -> AbstractContextManager[object]:
         stream = sys.modules["cupy"].cuda.get_current_stream(array.device.id)
         return tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", array.device.id), stream.ptr)
 
@@ -148,7 +134,7 @@ class _CuPy(_NumPy):
         return capsule
 
 
-class _Tvm(Library):
+class Tvm(Library):
     def empty_like(self, array: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
         if "tvm" not in sys.modules:
             return super().empty_like(array, shape, dtype)
@@ -156,23 +142,3 @@ class _Tvm(Library):
 
     def export(self, name: str, array: Any) -> Any:
         return array
-
-
-@functools.cache
-def _library(package: str) -> Library:
-    if package == "torch":
-        library: Library = importlib.import_module("tvm_cudnn._pytorch").PyTorch(package)
-        return library
-    return {"numpy": _NumPy, "cupy": _CuPy, "tvm": _Tvm}.get(package, Library)(package)
-
-
-@functools.cache
-def _library_of(kind: type) -> Library:
-    """The library of an array type. A subclass counts as its parent."""
-    if issubclass(kind, tvm_ffi.Tensor):
-        return _library("tvm")
-    packages = [cls.__module__.partition(".")[0] for cls in kind.__mro__]
-    return _library(next((p for p in packages if p in ("numpy", "torch", "cupy")), packages[0]))
-
-
-library_of: Callable[[type], Library] = _library_of

@@ -18,7 +18,7 @@ FUNCTIONS = {
     "conv_backward_data": ("backward_data", "dy", "w", "input_shape"),
     "conv_backward_filter": ("backward_filter", "dy", "x", "filter_shape"),
 }
-_EPILOGUE_OPERANDS = ("scale", "bias", "residual")
+_EPILOGUE_OPERANDS = ("scale", "bias", "residual", "slope")
 _ARGUMENTS = ("first", "second", *_EPILOGUE_OPERANDS, "out")
 
 
@@ -69,7 +69,7 @@ def _epilogue(
             _core.epilogue_operands("".join(last))
         except ValueError as error:
             raise ValueError(str(error).replace("epilogue", "activation", 1)) from None
-        epilogue = "+".join([*given, *last])
+        epilogue = "+".join([*(name for name in given if name != "slope"), *last])
     text = _word("epilogue", epilogue).lower() or "none"
     names = _core.epilogue_operands(text)
     if set(names) != set(given):
@@ -113,8 +113,9 @@ def describe(
     scale: bool | float = False,
     bias: bool = False,
     residual: bool = False,
+    slope: bool = False,
 ) -> Call:
-    """The last three say whether that array is given, except that `scale` may be a number."""
+    """The last four say whether that array is given, except that `scale` may be a number."""
     check_ranks(function, ndim, ndim)
     pass_name, *inputs, extra_name = FUNCTIONS[function]
     if extra_name.endswith("shape"):
@@ -123,7 +124,7 @@ def describe(
         extra = integers(extra_name, extra, ndim, lowest=0)
     axes = read_axes([1] * (ndim - 2), stride, padding, dilation)
     groups, layout = integer("groups", groups, lowest=1), _layout(layout, ndim - 2)
-    flags = zip(_EPILOGUE_OPERANDS, (scale, bias, residual), strict=True)
+    flags = zip(_EPILOGUE_OPERANDS, (scale, bias, residual, slope), strict=True)
     given = [name for name, flag in flags if flag is not False]
     factor = None if isinstance(scale, bool) else scale
     steps, operands = _epilogue(epilogue, activation, given, factor)

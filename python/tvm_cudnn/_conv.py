@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from tvm_cudnn import _arrays, _call
+from tvm_cudnn import _arrays, _call, _libraries
 from tvm_cudnn._geometry import Axes, Padding
 
 
@@ -19,10 +19,18 @@ def run(
     scale: Any = None,
     bias: Any = None,
     residual: Any = None,
+    slope: Any = None,
 ) -> Any:
     """`options` are those of `_call.describe`, from `extra` to `out_dtype`."""
     scaled = scale is not None and (not isinstance(scale, numbers.Real) or float(scale))
-    options += (activation, epilogue, scaled, bias is not None, residual is not None)
+    options += (
+        activation,
+        epilogue,
+        scaled,
+        bias is not None,
+        residual is not None,
+        slope is not None,
+    )
     try:
         call = _call.describe(function, first.ndim, *options)
     except (TypeError, AttributeError):
@@ -31,7 +39,7 @@ def run(
         ndim = len(_arrays.shape_of(_call.FUNCTIONS[function][1], first))
         call = _call.describe_unhashable(function, ndim, *options)
 
-    library, spec = _arrays.library_of(type(first)), call.spec
+    library, spec = _libraries.library_of(type(first)), call.spec
     if out is None or spec is None:
         names = call.names
         shapes = _arrays.shape_of(names[0], first), _arrays.shape_of(names[1], second)
@@ -42,7 +50,9 @@ def run(
             raise ValueError(f"out has shape {tuple(out.shape)}, but must be {shape}")
     if call.dtype and call.dtype != _arrays.dtype_name(getattr(out, "dtype", call.dtype)):
         raise TypeError(f"out is {out.dtype}, but out_dtype is {call.dtype}")
-    library.run(call, spec, call.arrange((first, second, scale, bias, residual, out)))
+    arrays = call.arrange((first, second, scale, bias, residual, slope, out))
+    if not library.call_directly(call.packed, spec, arrays):
+        _libraries.export_and_call(library, call, spec, arrays)
     return out
 
 
@@ -59,6 +69,7 @@ def conv(
     residual: Any = None,
     activation: str | None = None,
     scale: Any = None,
+    slope: Any = None,
     epilogue: str | None = None,
     accumulate: object = None,
     out_dtype: object = None,
@@ -69,10 +80,11 @@ def conv(
     `layout` names the order of the shapes: NCW, NCHW or NCDHW (the default), or NWC, NHWC or NDHWC,
     where the filter's input channels come last too. `padding` is an int, "valid", "same", or an int
     or a (before, after) pair for each axis. `scale` is a number or has one value a channel.
-    `epilogue`, such as "bias+silu+residual", gives the steps another order.
+    `epilogue`, such as "bias+silu+residual", gives the steps another order. `slope` has one value a
+    channel, for the activation "prelu".
     """
     options = (None, stride, padding, dilation, groups, layout, accumulate, out_dtype)
-    return run("conv", x, w, options, out, activation, epilogue, scale, bias, residual)
+    return run("conv", x, w, options, out, activation, epilogue, scale, bias, residual, slope)
 
 
 def conv_transpose(
@@ -89,6 +101,7 @@ def conv_transpose(
     residual: Any = None,
     activation: str | None = None,
     scale: Any = None,
+    slope: Any = None,
     epilogue: str | None = None,
     accumulate: object = None,
     out_dtype: object = None,
@@ -100,7 +113,9 @@ def conv_transpose(
     lengthens it at the end, by less than the stride or the dilation.
     """
     options = (output_padding, stride, padding, dilation, groups, layout, accumulate, out_dtype)
-    return run("conv_transpose", x, w, options, out, activation, epilogue, scale, bias, residual)
+    return run(
+        "conv_transpose", x, w, options, out, activation, epilogue, scale, bias, residual, slope
+    )
 
 
 def conv_backward_data(

@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
+import tvm_ffi
 from torch import Tensor
 from torch.autograd import forward_ad
 
 from tvm_cudnn import _arrays, _settings
-from tvm_cudnn._call import Call
 
 # The public wrappers of these would add microseconds to each call.
 _increment_version = torch._C._increment_version
@@ -58,24 +58,24 @@ class PyTorch(_arrays.Library):
         _increment_version((array,))
         return array
 
-    def run(self, call: Call, spec: str, arrays: tuple[Any, ...]) -> None:
-        """Plain tensors that `export` would pass as they are skip it, to save host time."""
+    def call_directly(self, packed: tvm_ffi.Function, spec: str, arrays: tuple[Any, ...]) -> bool:
         for array in arrays:
             if (
                 type(array) not in _PLAIN
                 or (array.requires_grad and torch.is_grad_enabled())
                 or array.is_neg()
             ):
-                return super().run(call, spec, arrays)
+                return False
         if forward_ad._current_level >= 0:
-            return super().run(call, spec, arrays)
+            return False
         _increment_version((array,))
         if demands := _demands(arrays[0]):
             with _settings.including(demands):
-                call.packed(spec, *arrays)
+                packed(spec, *arrays)
         else:
-            call.packed(spec, *arrays)
+            packed(spec, *arrays)
+        return True
 
-    def _context(self, array: Any) -> AbstractContextManager[object]:
+    def context(self, array: Any) -> AbstractContextManager[object]:
         demands = _demands(array)
         return _settings.including(demands) if demands else contextlib.nullcontext()

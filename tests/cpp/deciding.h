@@ -6,8 +6,8 @@
 #include <string>
 
 #include "helpers.h"
-#include "planning/decision.h"
 #include "scripted.h"
+#include "tuning/decision.h"
 
 namespace tvm_cudnn {
 

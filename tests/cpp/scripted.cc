@@ -1,5 +1,6 @@
 #include "scripted.h"
 
+#include "backends/cudnn_backend.h"
 #include "backends/reference/host_device.h"
 #include "backends/reference/reference_backend.h"
 #include "rewrites/staging.h"
@@ -86,16 +87,23 @@ class ScriptedPlan : public Plan {
   std::unique_ptr<Plan> exact_;
 };
 
-class ScriptedBackend : public Backend {
+class KernelsBackend : public Backend {
  public:
-  ScriptedBackend(Script& script, std::string name) : script_(script), name_(std::move(name)) {}
+  std::string name() const override { return "kernels"; }
+};
 
-  std::string name() const override { return name_; }
+template <typename Base>
+class ScriptedBackend : public Base {
+ public:
+  template <typename... Arguments>
+  explicit ScriptedBackend(Script& script, Arguments... arguments)
+      : Base(arguments...), script_(script) {}
+
   std::optional<std::string> Refusal(const Problem& /*problem*/) const override { return {}; }
 
   std::string version() const override {
     const auto found = script_.versions.find(name_);
-    return found == script_.versions.end() ? Backend::version() : found->second;
+    return found == script_.versions.end() ? Base::version() : found->second;
   }
 
   PlanId Successor(const Problem& /*problem*/, const PlanId& id) const override {
@@ -141,7 +149,7 @@ class ScriptedBackend : public Backend {
   }
 
   Script& script_;
-  std::string name_;
+  const std::string name_ = Base::name();
 };
 
 }  // namespace
@@ -150,19 +158,24 @@ Engine& Script::Add(const std::string& id, double time_us) {
   Engine& engine = engines.emplace_back();
   engine.id = PlanId::Parse(id);
   engine.time_us = time_us;
-  engine.traits.cudnn = engine.id.backend != "kernels";
+  engine.traits.closed_source = engine.id.backend != "kernels";
   return engine;
 }
 
 Platform Script::MakePlatform() {
-  Platform platform{std::make_shared<ScriptedDevice>(*this),
-                    {},
-                    {std::make_shared<Unfuse>()},
-                    std::make_shared<Staging>()};
-  for (const char* name : {"graph", "classic", "kernels"}) {
-    platform.backends.push_back(std::make_shared<ScriptedBackend>(*this, name));
-  }
-  return platform;
+  using Cudnn = ScriptedBackend<CudnnBackend>;
+  return {std::make_shared<ScriptedDevice>(*this),
+          {std::make_shared<Cudnn>(*this, Cudnn::Api::kGraph),
+           std::make_shared<Cudnn>(*this, Cudnn::Api::kClassic),
+           std::make_shared<ScriptedBackend<KernelsBackend>>(*this)},
+          {std::make_shared<Unfuse>()},
+          std::make_shared<Staging>()};
+}
+
+Candidate ScriptedCandidate(const PlanId& id, const Problem& problem, const Traits& traits) {
+  static Script script;
+  static const Platform platform = script.MakePlatform();
+  return {id, problem, traits, &Named(platform.backends, id.backend)};
 }
 
 }  // namespace tvm_cudnn

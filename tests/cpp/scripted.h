@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "planning/platform.h"
+#include "tuning/catalog.h"
 
 namespace tvm_cudnn {
 
@@ -60,6 +60,9 @@ struct Script {
   int timings = 0;
   std::function<void(const std::string& name)> on_range = [](auto&) {};  // "" ends one.
 };
+
+/// A candidate of the scripted backend that its id names.
+Candidate ScriptedCandidate(const PlanId& id, const Problem& problem, const Traits& traits = {});
 
 }  // namespace tvm_cudnn
 

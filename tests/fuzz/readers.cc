@@ -4,11 +4,12 @@
 #include <functional>
 #include <map>
 
-#include "planning/denylist.h"
-#include "planning/store_file.h"
+#include "backends/reference/reference_backend.h"
 #include "problem/binding.h"
+#include "store/store_file.h"
 #include "support/json.h"
 #include "support/text.h"
+#include "tuning/denylist.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -40,8 +41,9 @@ Use ReadRules(const std::string& bytes) {
     static const Problem problem =
         Problem::Parse("n=2 c=4 k=4 size=6x6 filter=3x3 epilogue=scale+bias+residual");
     const Environment gpu{"GPU", 132, {9, 0, 0}, {13, 0, 0}, {9, 19, 0}, {13, 1, 0}, 1};
-    denylist.Reason(problem, {PlanId::Parse("graph:1:k2=4"), problem, {}}, gpu);
-    denylist.MayDeny("classic", gpu);
+    const ReferenceBackend backend;
+    denylist.Reason(problem, {PlanId::Parse("graph:1:k2=4"), problem, {}, &backend}, gpu);
+    denylist.MayDeny(backend, gpu);
   };
 }
 

@@ -43,7 +43,9 @@ REWRITES = [
     Call(f"n=65600 c=8 k=8 size=1x2 filter=3x3 pad=1 groups=8 {HALF}", forms="w:unaligned"),
 ]
 # Each activation meets NaN, and sums beyond float16, in cuDNN, cuBLASLt and the plugin's kernels.
-ACTIVATIONS = [Call(f"{POINTWISE} {HALF} epilogue=bias+{step}") for step in reference.ACTIVATIONS]
+ACTIVATIONS = [
+    Call(f"{POINTWISE} {HALF} epilogue=bias+{step}") for step in [*reference.ACTIVATIONS, "prelu"]
+]
 RUNTIME_FUSION = [
     Call(f"{SQUARE} {HALF} epilogue={steps}", runtime_fusion=True)
     for steps in ("scale+bias+relu6", "bias+leaky_relu(0.25)+residual", "bias+residual+relu")

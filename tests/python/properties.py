@@ -27,6 +27,8 @@ def expected(case, inputs):
     for name, number in case.steps:
         if name == "scale":
             value = value * (inputs[name] if number is None else number)
+        elif name == "prelu":
+            value = np.where(value < 0, value * inputs["slope"], value)
         elif name in inputs:
             value = value + inputs[name]
         else:
@@ -121,7 +123,7 @@ class LargeHalvesDoNotOverflow(RandomData):
             return signs * rng.choice([256, 264, 272], shape)
         if name == self.case.inputs[1]:
             return signs * 256 * _sparse(rng, shape, self.case, 4)
-        return signs * (0.25 if name == "scale" else 49152)
+        return signs * (0.25 if name in ("scale", "slope") else 49152)
 
     def holds(self, got, want, transform):
         fits = np.abs(want) < (_FLOAT16_LIMIT if self.out_dtype == "float16" else np.inf)

@@ -15,6 +15,9 @@ ACTIVATIONS = {
     "gelu": lambda v: v * (1 + np.vectorize(math.erf, [float])(v / math.sqrt(2))) / 2,
     "gelu_tanh": lambda v: v * (1 + np.tanh(math.sqrt(2 / math.pi) * (v + 0.044715 * v**3))) / 2,
     "hardswish": lambda v: v * np.clip(v / 6 + 0.5, 0, 1),
+    "hardsigmoid": lambda v: np.clip(v / 6 + 0.5, 0, 1),
+    "elu(0.5)": lambda v: np.maximum(v, 0) + 0.5 * np.expm1(np.minimum(v, 0)),
+    "mish": lambda v: v * np.tanh(np.logaddexp(v, 0)),
 }
 
 

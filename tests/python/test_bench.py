@@ -28,6 +28,7 @@ VARIED = [
     "n=1 c=3 k=4 size=20 filter=3 stride=2 pad=1:0 epilogue=scale(0.5)+residual+bias",
     "n=1 c=1 k=4 size=4x5x6 filter=3 pad=1 layout=NDHWC epilogue=bias+residual+relu",
     *(f"n=1 c=4 k=4 size=5x5 filter=3x3 epilogue={step}" for step in reference.ACTIVATIONS),
+    "n=1 c=4 k=6 size=5x5 filter=3x3 layout=NHWC epilogue=bias+prelu",
     *(f"{line} pass={name}" for line in BARE for name in ("backward_data", "backward_filter")),
     "n=2 c=4 k=6 size=9x9 filter=3x3 pad=1:-1 dilation=3 epilogue=bias+relu pass=backward_data",
 ]

@@ -47,6 +47,18 @@ def test_the_epilogue_runs_in_the_order_written(device, activation):
     assert run(device, want, "float16", x, w, bias, padding=1, layout="NHWC", **options) < 2e-3
 
 
+def test_prelu_takes_a_slope_for_each_channel(device):
+    x, w = random((2, 5, 7, 7), "float16", 1), random((6, 5, 3, 3), "float16", 2)
+    bias, slope = random(6, "float16", 3), random(6, "float32", 4)
+    sums = reference.conv(x, w) + bias[:, None, None]
+    want = np.where(sums < 0, sums * slope[:, None, None], sums)
+    assert run(device, want, "float16", x, w, bias, activation="prelu", slope=slope) < 2e-3
+    with pytest.raises(ValueError, match=r"needs \['slope'\]"):
+        run(device, want, "float16", x, w, activation="prelu")
+    with pytest.raises(ValueError, match=r"\['slope'\] were given"):
+        run(device, want, "float16", x, w, activation="relu", slope=slope)
+
+
 @pytest.mark.parametrize(
     ("padding", "pads"),
     [("same", [(0, 1), (1, 1)]), ("valid", 0), ([(2, 0), 1], [(2, 0), (1, 1)])],

@@ -33,6 +33,8 @@ class Case:
             (name, float(number) if number else None)
             for name, number in re.findall(r"(\w+)(?:\((.*?)\))?", fields.get("epilogue", ""))
         ]
+        # The tensor that each step without a number reads, or "".
+        self.operand_of = {name: "".join(_core.epilogue_operands(name)) for name, _ in self.steps}
         self.operands = {
             name: Operand(*facts) for name, facts in _core.describe_operands(problem).items()
         }

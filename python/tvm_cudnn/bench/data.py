@@ -30,6 +30,10 @@ _STEPS: dict[str, Callable[[Array, Any], Any]] = {
     "gelu": lambda v, _: v * (1 + np.vectorize(math.erf)(v / math.sqrt(2))) / 2,
     "gelu_tanh": lambda v, _: v * (1 + np.tanh((2 / math.pi) ** 0.5 * (v + 0.044715 * v**3))) / 2,
     "hardswish": lambda v, _: v * np.clip(v / 6 + 0.5, 0, 1),
+    "hardsigmoid": lambda v, _: np.clip(v / 6 + 0.5, 0, 1),
+    "elu": lambda v, alpha: np.where(v < 0, alpha * np.expm1(np.minimum(v, 0)), v),
+    "mish": lambda v, _: v * np.tanh(np.logaddexp(v, 0)),
+    "prelu": lambda v, slope: np.where(v < 0, v * slope, v),
 }
 
 
@@ -111,8 +115,8 @@ def mismatch(case: Case, inputs: dict[str, Array], output: Array) -> str | None:
         want = _pixels(case, last, positions)
     for name, number in case.steps:
         operand: Any = number
-        if number is None and name in last:
-            operand = np.broadcast_to(last[name], got.shape)[chosen]
+        if number is None and case.operand_of[name]:
+            operand = np.broadcast_to(last[case.operand_of[name]], got.shape)[chosen]
         want = _STEPS[name](want, operand)
 
     error = np.linalg.norm(got[chosen].astype(np.float64) - want)

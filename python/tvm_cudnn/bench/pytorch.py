@@ -27,6 +27,10 @@ STEPS: dict[str, Callable[[torch.Tensor, Any], torch.Tensor]] = {
     "gelu": lambda y, _: functional.gelu(y),
     "gelu_tanh": lambda y, _: functional.gelu(y, approximate="tanh"),
     "hardswish": lambda y, _: functional.hardswish(y, inplace=True),
+    "hardsigmoid": lambda y, _: functional.hardsigmoid(y, inplace=True),
+    "elu": lambda y, alpha: functional.elu_(y, alpha),
+    "mish": lambda y, _: functional.mish(y, inplace=True),
+    "prelu": lambda y, slope: functional.prelu(y, slope.flatten().to(y.dtype)),
 }
 
 
@@ -86,7 +90,9 @@ def convolve(case: Case, tensors: Tensors) -> torch.Tensor:
             forward = functional.conv3d if case.rank == 3 else functional.conv2d
             result = forward(x, tensors["w"], bias, *geometry, p.groups)
     for name, number in steps:
-        result = STEPS[name](result, tensors.get(name) if number is None else number)
+        result = STEPS[name](
+            result, tensors.get(case.operand_of[name]) if number is None else number
+        )
     return result
 
 

@@ -31,6 +31,10 @@ _STEPS: dict[str, Callable[[Any, Any], Any]] = {
     "gelu": lambda y, _: jax.nn.gelu(y, approximate=False),
     "gelu_tanh": lambda y, _: jax.nn.gelu(y, approximate=True),
     "hardswish": lambda y, _: jax.nn.hard_swish(y),
+    "hardsigmoid": lambda y, _: jax.nn.hard_sigmoid(y),
+    "elu": jax.nn.elu,
+    "mish": lambda y, _: jax.nn.mish(y),
+    "prelu": jax.nn.leaky_relu,
 }
 
 
@@ -61,7 +65,7 @@ def compile_case(case: Case, device: Any) -> Any:
         else:
             y = forward(arrays["x"], arrays["w"])
         for name, number in case.steps:
-            y = _STEPS[name](y, arrays.get(name) if number is None else number)
+            y = _STEPS[name](y, arrays.get(case.operand_of[name]) if number is None else number)
         return y
 
     placement = jax.sharding.SingleDeviceSharding(device)

@@ -50,6 +50,11 @@ SPELLINGS = [
     ("hardswish", lambda y: y * op.clip(op.clip(y + c(3.0), 0, INF), -INF, 6) / c(6.0)),
     ("hardswish", lambda y: y * (op.clip(y + c(3.0), 0, 6) / c(6.0))),
     ("hardswish", lambda y: op.clip(c(1 / 6) * y + c(0.5), 0, 1) * y),
+    ("hardsigmoid", lambda y: op.clip(y + c(3.0), 0, 6) / c(6.0)),
+    ("mish", lambda y: y * op.tanh(op.nn.softplus(y))),
+    ("mish", lambda y: op.tanh(op.log(op.exp(y) + c(1.0))) * y),
+    ("elu(0.5)", lambda y: op.where(y > c(0.0), y, c(0.5) * (op.exp(y) - c(1.0)))),
+    ("elu(0.5)", lambda y: c(-0.5) * op.nn.relu(c(1.0) - op.exp(y)) + op.nn.relu(y)),
 ]
 
 
@@ -74,6 +79,12 @@ def test_a_spelling_becomes_its_step(step, activation):
         lambda y: y * (op.erf(y / c(1.414)) + c(1.0)) * c(0.5),
         lambda y: y * (op.clip(y + c(3.0), 0, 6) / c(6.01)),
         lambda y: y * op.sigmoid(y + weight(4, 1, 1)),
+        lambda y: y * op.tanh(op.nn.softplus(y, 2.0)),
+        lambda y: op.where(y > c(0.1), y, op.exp(y) - c(1.0)),
+        lambda y: op.where(y > c(0.0), y, op.exp(y * c(2.0)) - c(1.0)),
+        lambda y: op.where(y > c(0.0), y, y * weight(4)),
+        lambda y: op.where(y > c(0.0), y * weight(4, 1, 1), y),
+        lambda y: op.nn.prelu(y, weight(4), 3),
     ],
 )
 def test_a_near_miss_stays_with_tvm(activation):
@@ -128,5 +139,29 @@ def test_hardsigmoid_after_a_bias_needs_no_kernel():
         return op.clip(c(1 / 6) * y + c(0.5), 0, 1)
 
     mod = graph(body, X)
-    assert inner_operations(offload(mod)) == ["plugin:bias+relu6+scale(0.16666667)"]
+    assert inner_operations(offload(mod)) == ["plugin:bias+hardsigmoid"]
     assert_same_results(offload(mod), mod, X)
+
+
+SLOPE = np.float32([0.5, -2, 0, 3])
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        lambda y: op.nn.prelu(y, c(SLOPE)),
+        lambda y: op.where(y > c(0.0), y, y * c(SLOPE.reshape(4, 1, 1))),
+        lambda y: op.where(y < c(0.0), c(SLOPE.reshape(1, 4, 1, 1)) * y, y),
+    ],
+)
+def test_prelu_fuses_with_its_slopes(activation):
+    mod = offload(fused(activation))
+    assert operations(mod) == ["plugin:prelu"]
+    want = np.where(Y < 0, Y * SLOPE[:, None, None], Y)
+    assert reference.relative_error(run(mod, X, W), want) < 1e-6
+
+
+def test_a_step_whose_input_is_read_again_stays_with_tvm():
+    mod = fused(lambda y: emit(y * op.tanh(op.nn.softplus(y))) * op.sum(y))
+    assert operations(offload(mod))[0] == "plugin:"
+    assert_same_results(offload(mod), mod, X, W)

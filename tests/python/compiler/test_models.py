@@ -1,4 +1,4 @@
-"""Whole models on the GPU against PyTorch. tests/models/build_models.py exports them."""
+"""Whole models on the GPU against PyTorch. networks/build_models.py exports them."""
 
 import os
 from pathlib import Path

@@ -1,7 +1,6 @@
 """The checks that the whole models' tests and benchmark rest on."""
 
 import catalog
-import models_profile
 import numpy as np
 import pytest
 
@@ -23,23 +22,6 @@ WANT, OTHER = np.full((2, 5), 100.0), np.full((2, 5), 101.0)
 def test_an_output_is_no_match_if_it_is(got, other):
     assert catalog.mismatch([WANT, WANT + 0.01], [WANT] * 2, [OTHER] * 2) <= catalog.TOLERANCE
     assert not catalog.mismatch([WANT, got], [WANT] * 2, [OTHER, other]) <= catalog.TOLERANCE
-
-
-def test_a_profile_that_missed_its_first_launches_still_sums_one_call():
-    call = [
-        (0, 5, "fused_add1_kernel"),
-        (5, 7, "void gemm_128x64<half>()"),
-        (7, 10, "fused_add2_kernel"),
-    ]
-    launches = [
-        (10 * index + start, 10 * index + end, name)
-        for index in range(models_profile.CALLS)
-        for start, end, name in call
-    ]
-    lines = [" ".join(line.split()) for line in models_profile.describe(launches[2:])]
-    assert lines[1] == "5.0 fused_add1_kernel"
-    assert lines[5:7] == ["8.0 2 x fused_add_kernel", "2.0 1 x gemm"]
-    assert lines[7].startswith("10.0 in 3 kernels, of 10.0")
 
 
 @pytest.mark.parametrize(("bounded", "outside"), [(True, 0), (False, 1)])

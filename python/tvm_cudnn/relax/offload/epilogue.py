@@ -25,6 +25,14 @@ class Epilogue:
         name = compat.operator_of(consumer)
         if name == "astype":
             return self._absorb_cast(compat.dtype_of(y), compat.dtype_of(consumer))
+        if name == "nn.prelu":
+            x, slope = consumer.args
+            axis, extents = convolution.channel_axis(self.conv), compat.extents_of(self.conv)
+            fits = compat.has_shape(slope) and compat.same_shape(
+                compat.extents_of(slope), [extents[axis]]
+            )
+            is_on_channels = x.same_as(y) and consumer.attrs.axis % len(extents) == axis
+            return is_on_channels and fits and self.append("prelu", slope)
         if name not in ("add", "multiply", "divide"):
             return bool(consumer.same_as(y))
         left, right = consumer.args

@@ -8,9 +8,9 @@ from tvm import relax
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import Blocks, blocks_of, may_write_a_tensor
 from tvm_cudnn.relax.offload.epilogue import Epilogue
-from tvm_cudnn.relax.offload.steps import hardswish_length
+from tvm_cudnn.relax.offload.steps import compound_step
 
-_LONGEST_STEP = 4  # Hardswish, in bindings.
+_LONGEST_STEP = 24  # ELU, with its series near zero, in bindings.
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,9 @@ def _grow(
             return fusion
         if casts_only and compat.operator_of(later[0].value) != "astype":
             return fusion
-        length = hardswish_length(y, later)
-        inner_uses = [found.uses[binding.var] for binding in later[:length]][:-1]
-        if length and found.uses[y] == 2 and max(inner_uses) == 1:
-            absorbed = fusion.epilogue.append("hardswish")
+        if compound := compound_step(y, later, found.uses):
+            step, length = compound
+            absorbed = fusion.epilogue.append(step)
         else:
             length = 1
             absorbed = found.uses[y] == 1 and fusion.epilogue.absorb(later[0].value, y)

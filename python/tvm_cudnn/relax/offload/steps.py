@@ -1,11 +1,14 @@
 """Reads operators, in the form that `activations.recognize` leaves them, as epilogue steps."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from tvm import relax
 
 from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.rules import activations
+from tvm_cudnn.relax.rules.views import widens
 
 _OPERATORS = {"nn.silu": "silu", "nn.gelu": "gelu", "nn.gelu_tanh": "gelu_tanh"}
 _OPERATORS |= {"nn.relu": "relu", "sigmoid": "sigmoid", "tanh": "tanh"}
@@ -25,17 +28,37 @@ def number_text(number: float, dtype: str) -> str:
     return repr(float(number)) if dtype == "float64" else f"{np.float32(number)!s}"
 
 
-def hardswish_length(x: relax.Var, bindings: list[relax.Binding]) -> int:
-    """How many of the leading bindings are the hardswish of `x` as `recognize` writes it, or 0."""
-    y = x
-    expected = {"add": [3], "clip": [0, 6], "divide": [6], "multiply": []}
-    for binding, (name, numbers) in zip(bindings, expected.items(), strict=False):
+def compound_step(
+    x: relax.Var, bindings: list[relax.Binding], uses: Mapping[relax.Var, int]
+) -> tuple[str, int] | None:
+    """The step that the leading bindings make of `x` between them, and how many they are.
+
+    Nothing else may read `x`, or any of their results but the last.
+    """
+    dtype, found = compat.dtype_of(x), None
+    known, unread = {hash(x): activations.SAMPLES}, uses[x]
+    for length, binding in enumerate(bindings, 1):
         call = binding.value
-        if compat.operator_of(call) != name or compat.rank_of(call) != compat.rank_of(x):
+        if not compat.operator_of(call) or not _keeps(call, x):
             break
-        if name == "multiply":
-            return len(expected) if call.args[0].same_as(x) and call.args[1].same_as(y) else 0
-        if not call.args[0].same_as(y) or list(map(compat.number_of, call.args[1:])) != numbers:
-            break
-        y = binding.var
-    return 0
+        operands = [known.get(hash(arg), compat.number_of(arg)) for arg in call.args]
+        given = [operand for operand in operands if operand is not None]
+        with np.errstate(all="ignore"):
+            values = activations.values_of(call, given) if len(given) == len(operands) else None
+            if values is None:
+                break
+            unread -= sum(hash(arg) in known for arg in call.args)
+            is_whole = length > 1 and unread == 0 and compat.dtype_of(call) == dtype
+            if is_whole and (step := activations.step_with(values, dtype)):
+                found = step, length
+        known[hash(binding.var)] = values
+        unread += uses[binding.var]
+    return found
+
+
+def _keeps(call: relax.Call, x: relax.Var) -> bool:
+    """Whether the result has the rank of `x`, and is a condition or at least as precise."""
+    if not compat.has_shape(call) or compat.rank_of(call) != compat.rank_of(x):
+        return False
+    source, result = compat.dtype_of(x), compat.dtype_of(call)
+    return source in compat.FLOAT_TYPES and (result in (source, "bool") or widens(source, result))

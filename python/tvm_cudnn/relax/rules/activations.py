@@ -6,6 +6,7 @@ is evaluated over the whole range of float32, and compared with each activation'
 
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 from tvm import relax
@@ -28,18 +29,32 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = constants.ARITHMETIC | {
     "nn.gelu": lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
     "nn.gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
 }
+# These may jump, so they count only in a run that is the whole of a step.
+_WITHIN_STEPS: dict[str, Callable[..., Array]] = {
+    "where": np.where,
+    "greater": np.greater,
+    "greater_equal": np.greater_equal,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "abs": np.abs,
+    "log": np.log,
+    "nn.softplus": lambda x, beta, top: np.where(
+        x * beta > top, x, np.logaddexp(x * beta, 0) / beta
+    ),
+}
 _MAGNITUDES = np.concatenate([np.arange(1, 129) / 16, np.geomspace(1e-6, 3e38, 90)])
-_X = np.concatenate([[-1, 0], _MAGNITUDES, -_MAGNITUDES])
+SAMPLES = _X = np.concatenate([[-1, 0], _MAGNITUDES, -_MAGNITUDES])
 # What the errors are relative to, besides the value. Far out only the value counts, since a floor
 # under a sigmoid is there for the logarithm that follows.
 _SCALE = np.where(np.abs(_X) < 1000, np.minimum(np.abs(_X), 4), 0) + 1e-300
 _DEEPEST = 10
+_T = TypeVar("_T")
 
 
 def _hardsigmoid(x: relax.Expr) -> relax.Expr:
-    """In this form the 3 joins a bias, and the rest is two steps."""
+    """The clip comes first, so that the 3 does not join a bias."""
     three, six = (compat.constant(number, compat.dtype_of(x)) for number in (3, 6))
-    return op.divide(op.clip(op.add(x, three), 0, 6), six)
+    return op.divide(op.add(op.clip(x, -3, 3), three), six)
 
 
 _Builder = Callable[[relax.Expr], relax.Expr]
@@ -111,22 +126,47 @@ def _evaluate(
                 return None
             known[hash(arg)] = operand
         operands.append(operand)
-    values = np.broadcast_to(_FUNCTIONS[compat.operator_of(call)](*operands), _X.shape)
+    return values_of(call, operands)
+
+
+def values_of(call: relax.Call, operands: list[Array | float]) -> Array | None:
+    """None unless it is an elementwise operator that the samples can judge."""
+    name = compat.operator_of(call)
+    if name == "nn.softplus":
+        operands = [*operands, call.attrs.beta, call.attrs.threshold]
+    if (function := _FUNCTIONS.get(name, _WITHIN_STEPS.get(name))) is None:
+        return None
+    values = np.broadcast_to(function(*operands), SAMPLES.shape)
     varying = [operand for operand in operands if isinstance(operand, np.ndarray)]
     # A term that changes no sample may still change the values between two of them.
     is_hidden = len(varying) > 1 and any(np.array_equal(values, operand) for operand in varying)
     return None if is_hidden else values
 
 
-def _closest(values: Array, dtype: str) -> _Builder | None:
-    def error(expected: Array) -> float:
-        errors = np.abs(values - expected) / (np.abs(expected) + _SCALE)
-        return float(np.nan_to_num(errors, nan=np.inf).max())
+def step_with(values: Array, dtype: str) -> str | None:
+    """The epilogue step, of those that Relax has no operator for, that makes these of SAMPLES."""
+    alpha = -float(values[-1])
+    candidates = {name: _KNOWN[name][0] for name in ("hardswish", "hardsigmoid")}
+    candidates["mish"] = _X * np.tanh(np.logaddexp(_X, 0))
+    if 0 < alpha < math.inf:
+        number = alpha if dtype == "float64" else np.float32(alpha)
+        candidates[f"elu({number!s})"] = np.where(_X < 0, alpha * np.expm1(_X), _X)
+    return _best(values, dtype, [(expected, name) for name, expected in candidates.items()])
 
+
+def _closest(values: Array, dtype: str) -> _Builder | None:
     slope = -float(values[0])
     candidates = list(_KNOWN.values())
     if 0 < slope < 1:
         candidates.append((np.maximum(_X, _X * slope), lambda x: op.nn.leakyrelu(x, slope)))
-    expected, build = min(candidates, key=lambda candidate: error(candidate[0]))
+    return _best(values, dtype, candidates)
+
+
+def _best(values: Array, dtype: str, candidates: list[tuple[Array, _T]]) -> _T | None:
+    def error(expected: Array) -> float:
+        errors = np.abs(values - expected) / (np.abs(expected) + _SCALE)
+        return float(np.nan_to_num(errors, nan=np.inf).max())
+
+    expected, found = min(candidates, key=lambda candidate: error(candidate[0]))
     # The graph's constants were rounded to its type.
-    return build if error(expected) < max(float(compat.limits_of(dtype).eps) / 2, 1e-14) else None
+    return found if error(expected) < max(float(compat.limits_of(dtype).eps) / 2, 1e-14) else None

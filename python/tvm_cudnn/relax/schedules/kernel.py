@@ -89,11 +89,11 @@ class _Thread:
             block, "gridDim.x - 1 - blockIdx.x" if self._is_backward else "blockIdx.x"
         )
         self.source.define(thread, "threadIdx.x")
-        fields = [tiling.outer_members, tiling.teams, tiling.inner_members]
-        outer, team, inner = ix.unravel(ix.index(thread), [*map(ix.index, fields)])
+        fields = [tiling.outer_members, tiling.cohorts, tiling.inner_members]
+        outer, cohort, inner = ix.unravel(ix.index(thread), [*map(ix.index, fields)])
         self._member = outer * tiling.inner_members + inner
         result = ix.new_axis(loops.size_of(tiling.kept))
-        self._is_active = self._bind(result, ix.index(block) * tiling.teams + team)
+        self._is_active = self._bind(result, ix.index(block) * tiling.cohorts + cohort)
         places = loops.coordinates(ix.index(result), tiling.kept)
         self._part = places.get(tiling.part, ix.index(0))
         return places | loops.coordinates(ix.index(self._step), tiling.reduced)
@@ -137,7 +137,7 @@ class _Thread:
     def _reduce(self, reductions: list[Node]) -> dict[Node, Node]:
         """Gives what stands for each from here on."""
         tiling, source = self._tiling, self.source
-        count = loops.size_of(tiling.kept_lanes).guess
+        count = loops.size_of(tiling.kept_slots).guess
         arrays: dict[tuple[Node, ...], str] = {}
         totals = {}
         for node in reductions:
@@ -145,10 +145,10 @@ class _Thread:
             if (key := (combine, *terms)) not in arrays:
                 start = _empty_total(combine, node.dtype)
                 arrays[key] = source.declare("auto", f"repeated<{count}>({start})")
-            lane = loops.offset_of(tiling.kept_lanes)
-            totals[node] = Node.of("total", node.dtype, arrays[key], field, lane)
+            slot = loops.offset_of(tiling.kept_slots)
+            totals[node] = Node.of("total", node.dtype, arrays[key], field, slot)
         terms = formulas.predicated([term for key in arrays for term in key[1:]])
-        unrolled = _unrolled(terms, [*tiling.reduced_lanes, *tiling.kept_lanes])
+        unrolled = _unrolled(terms, [*tiling.reduced_slots, *tiling.kept_slots])
         with self._pass(unrolled) as steps:
             nodes = [node for axis, _ in steps for node in self._at(axis, unrolled)]
             texts = np.reshape(source.texts(nodes), (-1, count, len(terms)))
@@ -159,9 +159,9 @@ class _Thread:
                     lists = [exists, *(next(columns) for _ in key[1:])]
                     arguments = ", ".join(f"{{{', '.join(each)}}}" for each in lists)
                     source.lines.append(f"{name}[{place}].add({arguments});")
-        team = tiling.threads - 1 - (tiling.teams - 1) * tiling.inner_members
-        for name in arrays.values() if team else ():
-            source.lines.append(f"all_reduce<{tiling.threads}, {team}>({name});")
+        cohort = tiling.threads - 1 - (tiling.cohorts - 1) * tiling.inner_members
+        for name in arrays.values() if cohort else ():
+            source.lines.append(f"all_reduce<{tiling.threads}, {cohort}>({name});")
         return totals
 
     def _at(self, step: Node, nodes: list[Node]) -> list[Node]:
@@ -169,11 +169,11 @@ class _Thread:
 
     def _store_once(self, stores: list[Store]) -> None:
         condition = apply("and", "bool", self._is_active, is_negative(self._member - 1))
-        nodes = _unrolled(_parts(stores), self._tiling.kept_lanes)
+        nodes = _unrolled(_parts(stores), self._tiling.kept_slots)
         self.source.store((store, condition) for store in _stores(stores, nodes))
 
     def _store_each_step(self, stores: list[Store]) -> None:
-        nodes = _unrolled(_parts(stores), [*self._tiling.reduced_lanes, *self._tiling.kept_lanes])
+        nodes = _unrolled(_parts(stores), [*self._tiling.reduced_slots, *self._tiling.kept_slots])
         if nodes:
             with self._pass(nodes) as steps:
                 self.source.store(
@@ -192,10 +192,10 @@ def _stores(like: list[Store], parts: list[Node]) -> Iterator[Store]:
         yield Store(like[place % len(like)].buffer, ix.index(offset), value)
 
 
-def _unrolled(roots: list[Node], lanes: Sequence[Node]) -> list[Node]:
-    """The roots for each value of the lanes, of which the first is the outermost."""
-    for lane in reversed(lanes):
-        values = ({lane: ix.index(value)} for value in range(ix.extent_of(lane).guess))
+def _unrolled(roots: list[Node], slots: Sequence[Node]) -> list[Node]:
+    """The roots for each value of the slots, of which the first is the outermost."""
+    for slot in reversed(slots):
+        values = ({slot: ix.index(value)} for value in range(ix.extent_of(slot).guess))
         roots = [node for each in values for node in formulas.substitute(roots, each)]
     return roots
 

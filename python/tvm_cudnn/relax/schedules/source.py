@@ -105,8 +105,8 @@ class Source:
             elif node.op == "constant":
                 self._texts[node] = literal(node.args[0], node.dtype)
             elif node.op == "total":
-                array, field, lane = node.args
-                self._texts[node] = f"{array}[{lane.static}].{field}"
+                array, field, slot = node.args
+                self._texts[node] = f"{array}[{slot.static}].{field}"
             elif isinstance(node, Index):
                 self._texts[node] = self._polynomial(node)
             else:
@@ -121,8 +121,8 @@ class Source:
         for run in _vectors(base, members):
             arguments = f"{self._texts[base]} + {run[0]}, {self._texts[guard]}, {otherwise}"
             vector = self.declare("auto", f"load<{len(run)}>({arguments})")
-            for lane, node in enumerate(members[distance] for distance in run):
-                self._texts[node] = f"({_C_TYPES[node.dtype]}){vector}[{lane}]"
+            for slot, node in enumerate(members[distance] for distance in run):
+                self._texts[node] = f"({_C_TYPES[node.dtype]}){vector}[{slot}]"
 
     def _polynomial(self, value: Index) -> str:
         terms = (

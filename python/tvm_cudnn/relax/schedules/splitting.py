@@ -42,7 +42,7 @@ def launches(nest: Nest, is_backward: bool = True) -> Iterator[Launch]:
 
 
 def _varying(nest: Nest, settled: list[Node]) -> set[Node]:
-    """The nodes that are not yet known for a whole team, once these reductions are."""
+    """The nodes that are not yet known for a whole cohort, once these reductions are."""
     found: set[Node] = set()
     for node in walk(nest.values, lambda node: node in settled):
         if node in nest.reduced or node.op == "reduction" or not found.isdisjoint(node.children):

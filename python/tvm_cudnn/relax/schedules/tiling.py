@@ -1,8 +1,8 @@
-"""Shares a loop nest among blocks, threads, and the lanes that each thread unrolls.
+"""Shares a loop nest among blocks, threads, and the slots that each thread unrolls.
 
-The threads that reduce into the same results are a team. A thread's index is
+The threads that reduce into the same results are a cohort. A thread's index is
 
-    (outer member of its team, team, inner member)
+    (outer member of its cohort, cohort, inner member)
 
 so that neighbouring threads read neighbouring memory wherever the reduced axes lie.
 """
@@ -36,13 +36,13 @@ class Tiling:
     positions: dict[Node, Index]
     kept: list[Node]
     reduced: list[Node]
-    kept_lanes: list[Node]
-    reduced_lanes: list[Node]
+    kept_slots: list[Node]
+    reduced_slots: list[Node]
     outer_members: int = 1
-    teams: int = _THREADS
+    cohorts: int = _THREADS
     inner_members: int = 1
     unroll: int = 1
-    # The one of `kept` along which several teams share a reduction, each storing its own total.
+    # The one of `kept` along which several cohorts share a reduction, each storing its own total.
     part: Node = field(default_factory=lambda: ix.new_axis(1))
 
     @property
@@ -51,11 +51,11 @@ class Tiling:
 
     @property
     def threads(self) -> int:
-        return self.members * self.teams
+        return self.members * self.cohorts
 
     @property
     def blocks(self) -> Index:
-        return ix.ceil_divide(loops.size_of(self.kept), self.teams)
+        return ix.ceil_divide(loops.size_of(self.kept), self.cohorts)
 
     @property
     def is_split(self) -> bool:
@@ -74,8 +74,8 @@ def choose(nest: Nest, may_split: bool) -> Tiling:
     if is_short(nest):
         nest = replace(nest, axes=tuple(loops.in_order_of(_widest_store(nest), nest.axes)))
         tiling = _divided(nest, _with_repeats(nest, _vectors(nest)))
-        return _across_a_transpose(nest, replace(tiling, teams=_block_for(tiling)))
-    return _with_teams(nest, _divided(nest, _vectors(nest)), may_split)
+        return _across_a_transpose(nest, replace(tiling, cohorts=_block_for(tiling)))
+    return _with_cohorts(nest, _divided(nest, _vectors(nest)), may_split)
 
 
 def _widest_store(nest: Nest) -> Index:
@@ -87,69 +87,69 @@ def _power_of_two(at_least: float) -> int:
 
 
 def _vectors(nest: Nest) -> dict[Node, int]:
-    """Lanes for each axis, so that every large operand moves in wide and aligned pieces."""
+    """Slots for each axis, so that every large operand moves in wide and aligned pieces."""
     large = loops.large([buffer for buffer, _ in nest.accesses])
     whole = {axis: ix.extent_of(axis).guess for axis in nest.reduced if is_short(nest)}
     width = VECTOR_BYTES
     while True:
-        lanes = dict.fromkeys(nest.axes, 1) | whole
+        slots = dict.fromkeys(nest.axes, 1) | whole
         for buffer, offset in (access for access in nest.accesses if access[0] in large):
             for axis, count in _vector(nest, offset, max(width // buffer.item_bytes, 1)).items():
-                lanes[axis] = math.lcm(lanes[axis], count)
-        free = math.prod(count for axis, count in lanes.items() if axis not in whole)
+                slots[axis] = math.lcm(slots[axis], count)
+        free = math.prod(count for axis, count in slots.items() if axis not in whole)
         if free <= min(_HELD, 4 * _HELD // math.prod(whole.values())):
-            return lanes
+            return slots
         width //= 2
 
 
 def _vector(nest: Nest, offset: Index, count: int) -> dict[Node, int]:
     """A short innermost axis, such as three channels, is taken whole, with steps of the next."""
     by_stride = {offset.stride(axis).static: axis for axis in nest.axes}
-    lanes, run = {}, 1
+    slots, run = {}, 1
     while run % count and (axis := by_stride.get(run)) is not None:
         extent, needed = ix.extent_of(axis), count // math.gcd(count, run)
-        lanes[axis] = math.gcd(extent.alignment, needed)
+        slots[axis] = math.gcd(extent.alignment, needed)
         longer = run * (extent.static or 0)
-        is_worthwhile = 2 * lanes[axis] < needed or lanes[axis] == extent.static
+        is_worthwhile = 2 * slots[axis] < needed or slots[axis] == extent.static
         if not (is_worthwhile and longer and longer in by_stride):
             break
         if math.lcm(longer, count) > _HELD:
             break
-        lanes[axis], run = extent.guess, longer
-    return lanes
+        slots[axis], run = extent.guess, longer
+    return slots
 
 
-def _with_repeats(nest: Nest, lanes: dict[Node, int]) -> dict[Node, int]:
-    """More lanes along outer axes, which share the loads that do not depend on them."""
+def _with_repeats(nest: Nest, slots: dict[Node, int]) -> dict[Node, int]:
+    """More slots along outer axes, which share the loads that do not depend on them."""
     offsets = [offset for _, offset in nest.accesses]
-    outer = [axis for axis in nest.kept[:-1] if lanes[axis] == 1]
+    outer = [axis for axis in nest.kept[:-1] if slots[axis] == 1]
     shared = {axis: sum(axis not in offset.axes for offset in offsets) for axis in outer}
     work = loops.size_of(nest.axes)
     repeats = 1
     for axis in sorted(reversed(outer), key=lambda axis: -shared[axis]):
-        each = math.prod(lanes.values())
+        each = math.prod(slots.values())
         room = min(_MOST_REPEATS // repeats, (_IN_FLIGHT if shared[axis] else 8) // each)
         room = min(room, work.static // (each * _BUSY_THREADS)) if work.static else room
         if room > 1:
             extent = ix.extent_of(axis).static or _UNKNOWN_LENGTH
-            lanes[axis] = math.ceil(extent / math.ceil(extent / room))
-            repeats *= lanes[axis]
-    return lanes
+            slots[axis] = math.ceil(extent / math.ceil(extent / room))
+            repeats *= slots[axis]
+    return slots
 
 
-def _divided(nest: Nest, lanes: dict[Node, int]) -> Tiling:
+def _divided(nest: Nest, slots: dict[Node, int]) -> Tiling:
     tiling = Tiling({}, [], [], [], [])
     for axis in nest.axes:
         extent, is_reduced = ix.extent_of(axis), axis in nest.reduced
-        outer, lane = ix.new_axis(ix.ceil_divide(extent, lanes[axis])), ix.new_axis(lanes[axis])
-        position = loops.offset_of([outer, lane])
-        # Lanes past the end repeat the last element.
-        is_exact = extent.exact_quotient(lanes[axis]) is not None
+        outer, slot = ix.new_axis(ix.ceil_divide(extent, slots[axis])), ix.new_axis(slots[axis])
+        position = loops.offset_of([outer, slot])
+        # Slots past the end repeat the last element.
+        is_exact = extent.exact_quotient(slots[axis]) is not None
         tiling.positions[axis] = position if is_exact else ix.minimum(position, extent - 1)
         if outer in position.axes:
             (tiling.reduced if is_reduced else tiling.kept).append(outer)
-        if lane in position.axes:
-            (tiling.reduced_lanes if is_reduced else tiling.kept_lanes).append(lane)
+        if slot in position.axes:
+            (tiling.reduced_slots if is_reduced else tiling.kept_slots).append(slot)
     return tiling
 
 
@@ -179,45 +179,45 @@ def _across_a_transpose(nest: Nest, tiling: Tiling) -> Tiling:
     return replace(tiling, positions=positions, kept=[*others, pieces[0], loaded, pieces[1]])
 
 
-def _with_teams(nest: Nest, tiling: Tiling, may_split: bool) -> Tiling:
+def _with_cohorts(nest: Nest, tiling: Tiling, may_split: bool) -> Tiling:
     results, steps = loops.size_of(tiling.kept), loops.size_of(tiling.reduced)
     length = steps.static or _UNKNOWN_LENGTH
-    lanes = loops.size_of([*tiling.kept_lanes, *tiling.reduced_lanes]).guess
+    slots = loops.size_of([*tiling.kept_slots, *tiling.reduced_slots]).guess
     loads = loops.largest_first(*nest.values)
-    step_bytes = lanes * (loads[0][0].item_bytes if loads else 4)
+    step_bytes = slots * (loads[0][0].item_bytes if loads else 4)
     run = _innermost_run(nest, tiling)
     is_row = run is steps
     inner = min(_power_of_two(run.static or _UNKNOWN_LENGTH), _WARP)
-    unroll = max(min(_IN_FLIGHT // lanes, 16), 1)
+    unroll = max(min(_IN_FLIGHT // slots, 16), 1)
 
-    def teams_for(bytes_: int) -> int:
+    def cohorts_for(bytes_: int) -> int:
         fitting = 1 if is_row else _power_of_two(bytes_ / (inner * step_bytes))
         return min(fitting, _power_of_two(results.guess), _WARP // inner)
 
-    teams = teams_for(_NARROW)
+    cohorts = cohorts_for(_NARROW)
     members = max(_power_of_two(length / unroll), min(inner, 4) if is_row else inner)
     while results.guess * members < _BUSY_THREADS // 2 and members < length:
         members *= 2
-    members = min(members, _MOST_THREADS // teams)
-    is_scarce = results.alignment < _BUSY_BLOCKS * teams
-    is_uncached = length * step_bytes * teams > _CACHED_BYTES
+    members = min(members, _MOST_THREADS // cohorts)
+    is_scarce = results.alignment < _BUSY_BLOCKS * cohorts
+    is_uncached = length * step_bytes * cohorts > _CACHED_BYTES
     if may_split and length > _FEW_STEPS * members and (is_scarce or is_uncached):
-        teams = teams_for(_WIDE)
+        cohorts = cohorts_for(_WIDE)
         may_be_short = is_row and steps.static is None and results.guess >= _BUSY_BLOCKS
-        members = _WARP if may_be_short else _THREADS // teams
+        members = _WARP if may_be_short else _THREADS // cohorts
         wanted = ix.maximum(ix.index(_BUSY_THREADS // members) // results, 1)
         part = ix.new_axis(ix.minimum(wanted, ix.ceil_divide(steps, members * unroll)))
         kept = [*tiling.kept, part] if is_row else [part, *tiling.kept]
         tiling = replace(tiling, part=part, kept=kept)
-    elif math.ceil(length / members) * lanes <= _HELD:
+    elif math.ceil(length / members) * slots <= _HELD:
         unroll = math.ceil(length / members)
     count = loops.size_of(tiling.kept).static or _UNKNOWN_LENGTH
-    teams = max(teams, min(_THREADS // members, _power_of_two(count / _BUSY_BLOCKS / 2)))
+    cohorts = max(cohorts, min(_THREADS // members, _power_of_two(count / _BUSY_BLOCKS / 2)))
     inner = members if is_row else min(inner, members)
     return replace(
         tiling,
         outer_members=members // inner,
-        teams=max(teams, 2 * _WARP // members),
+        cohorts=max(cohorts, 2 * _WARP // members),
         inner_members=inner,
         unroll=unroll,
     )

@@ -95,33 +95,34 @@ __device__ __forceinline__ T shuffled(T value, int bit) {
   return bit_cast<T>(words);
 }
 
-// Gives each thread the totals of its team: the threads whose indices differ only in kTeam's bits.
-template <int kThreads, int kTeam, class T, int kCount>
+// Gives each thread the totals of its cohort: the threads whose indices differ only in kCohort's
+// bits.
+template <int kThreads, int kCohort, class T, int kCount>
 __device__ __forceinline__ void all_reduce(Array<T, kCount>& totals) {
 #pragma unroll
   for (int bit = 1; bit < kWarp; bit *= 2) {
-    if (!(kTeam & bit)) continue;
+    if (!(kCohort & bit)) continue;
 #pragma unroll
     for (T& total : totals.items) total.merge(shuffled(total, bit));
   }
-  constexpr int kWarps = 1 << bit_count(kTeam / kWarp);
+  constexpr int kWarps = 1 << bit_count(kCohort / kWarp);
   if (kWarps == 1) return;
-  constexpr int kTeams = kThreads >> bit_count(kTeam);
-  constexpr int kFitting = kSharedBytes / (kWarps * kTeams * sizeof(T));
+  constexpr int kCohorts = kThreads >> bit_count(kCohort);
+  constexpr int kFitting = kSharedBytes / (kWarps * kCohorts * sizeof(T));
   constexpr int kBatch = kFitting < kCount ? kFitting : kCount;
-  auto* table = static_cast<T(*)[kBatch * kTeams]>(shared_memory());
-  const int warp = thread_bits<kTeam / kWarp * kWarp>();
-  const int team = thread_bits<(kThreads - 1) & ~kTeam>();
+  auto* table = static_cast<T(*)[kBatch * kCohorts]>(shared_memory());
+  const int warp = thread_bits<kCohort / kWarp * kWarp>();
+  const int cohort = thread_bits<(kThreads - 1) & ~kCohort>();
 #pragma unroll
   for (int first = 0; first < kCount; first += kBatch) {
     const int count = smaller(kBatch, kCount - first);
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      if (threadIdx.x % kWarp & kTeam) continue;
-      table[warp][i * kTeams + team] = totals[first + i];
+      if (threadIdx.x % kWarp & kCohort) continue;
+      table[warp][i * kCohorts + cohort] = totals[first + i];
     }
     __syncthreads();
-    for (int column = threadIdx.x; column < count * kTeams; column += kThreads) {
+    for (int column = threadIdx.x; column < count * kCohorts; column += kThreads) {
       T total = table[0][column];
 #pragma unroll
       for (int other = 1; other < kWarps; ++other) total.merge(table[other][column]);
@@ -129,7 +130,7 @@ __device__ __forceinline__ void all_reduce(Array<T, kCount>& totals) {
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < count; ++i) totals[first + i] = table[0][i * kTeams + team];
+    for (int i = 0; i < count; ++i) totals[first + i] = table[0][i * kCohorts + cohort];
     __syncthreads();
   }
 }

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "device/cuda_device.h"
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn {
 
@@ -16,9 +16,6 @@ std::shared_ptr<const Backend> NewClassicBackend(CudaDevice& device);
 
 /// 1x1 convolutions as cuBLASLt's matrix products.
 std::shared_ptr<const Backend> NewGemmBackend(const CudaDevice& device);
-
-/// This project's own kernels.
-std::shared_ptr<const Backend> NewKernelsBackend(CudaDevice& device);
 
 }  // namespace tvm_cudnn
 

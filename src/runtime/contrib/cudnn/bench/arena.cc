@@ -4,9 +4,9 @@
 #include <chrono>
 #include <map>
 
-#include "planning/stopwatch.h"
-#include "planning/verifier.h"
 #include "support/text.h"
+#include "tuning/stopwatch.h"
+#include "verify/verifier.h"
 
 namespace tvm_cudnn::bench {
 namespace {

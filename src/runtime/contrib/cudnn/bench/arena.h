@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "planning/scratch.h"
-#include "registry/benchmark.h"
+#include "bench/benchmark.h"
+#include "plan/scratch.h"
 
 namespace tvm_cudnn::bench {
 

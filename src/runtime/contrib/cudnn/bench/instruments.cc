@@ -124,7 +124,7 @@ double MeasureGbps(int ordinal) {
 }
 
 }  // namespace
-
-const Instruments kCudaInstruments = {MeasureLayer, MeasureTflops, MeasureGbps};
-
 }  // namespace tvm_cudnn::bench
+
+const tvm_cudnn::bench::Instruments tvm_cudnn_bench_instruments = {
+    tvm_cudnn::bench::MeasureLayer, tvm_cudnn::bench::MeasureTflops, tvm_cudnn::bench::MeasureGbps};

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn::bench {
 

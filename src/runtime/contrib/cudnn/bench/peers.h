@@ -7,7 +7,7 @@
 #include "backends/graph/engines.h"
 #include "bench/arena.h"
 #include "device/handles.h"
-#include "planning/platform.h"
+#include "plan/platform.h"
 
 namespace tvm_cudnn::bench {
 

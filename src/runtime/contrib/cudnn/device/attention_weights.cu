@@ -1,6 +1,7 @@
 #include "device/attention_weights.h"
-#include "device/epilogue.cuh"
+#include "device/bits.cuh"
 #include "device/launch.cuh"
+#include "kernels/common/any_type.cuh"
 
 namespace tvm_cudnn {
 namespace {
@@ -13,12 +14,12 @@ using Scores = Packet<float, kVector>;
 // A row that is masked so far has no largest score to subtract.
 __device__ float Shift(float largest) { return largest == -INFINITY ? 0 : largest; }
 
-// `kLanes` threads share a row.
-template <int kLanes>
+// `kRowThreads` threads share a row.
+template <int kRowThreads>
 __global__ void Weigh(int64_t threads, const __grid_constant__ AttentionWeights block,
                       const float* __restrict__ scores, void* __restrict__ weights) {
   ForEachIndex(threads, [&](int64_t thread) {
-    const int64_t line = thread / kLanes;
+    const int64_t line = thread / kRowThreads;
     const int64_t row = line % block.rows;
     const Matrices& bias = block.bias_layout;
     const int64_t bias_start = line / block.rows * bias.batch_strides[0] + row * bias.row_stride;
@@ -31,7 +32,7 @@ __global__ void Weigh(int64_t threads, const __grid_constant__ AttentionWeights 
           part.items[i] = -INFINITY;
         } else if (block.bias != nullptr) {
           const int64_t offset = bias_start + (first + i) * bias.column_stride;
-          part.items[i] += LoadVector<float, 1>(bias.dtype, block.bias, offset).items[0];
+          part.items[i] += kernel::LoadValue<float>({bias.dtype}, block.bias, offset);
         }
       }
       return part;
@@ -39,8 +40,8 @@ __global__ void Weigh(int64_t threads, const __grid_constant__ AttentionWeights 
 
     float own_largest = -INFINITY;
     float total = 0;
-    int64_t first = thread % kLanes * kVector;
-    for (; first < block.keys; first += kLanes * kVector) {
+    int64_t first = thread % kRowThreads * kVector;
+    for (; first < block.keys; first += kRowThreads * kVector) {
       const Scores part = read(first);
       const float before = own_largest;
       for (const float score : part.items) own_largest = fmaxf(own_largest, score);
@@ -48,15 +49,15 @@ __global__ void Weigh(int64_t threads, const __grid_constant__ AttentionWeights 
       for (const float score : part.items) total += __expf(score - Shift(own_largest));
     }
     const float shift =
-        Shift(Reduce<kLanes>(own_largest, [](float a, float b) { return fmaxf(a, b); }));
-    total =
-        Reduce<kLanes>(total * __expf(own_largest - shift), [](float a, float b) { return a + b; });
+        Shift(Reduce<kRowThreads>(own_largest, [](float a, float b) { return fmaxf(a, b); }));
+    total = Reduce<kRowThreads>(total * __expf(own_largest - shift),
+                                [](float a, float b) { return a + b; });
     const float factor = AttentionWeights::kTotal / total;
     // Backwards, since the end of the row is the likeliest part to be in a cache.
-    while ((first -= kLanes * kVector) >= 0) {
+    while ((first -= kRowThreads * kVector) >= 0) {
       Scores part = read(first);
       for (float& score : part.items) score = __expf(score - shift) * factor;
-      StoreVector(block.dtype, weights, line * block.pitch + first, part);
+      StoreAt(weights, line * block.pitch + first, Round(kernel::AnyType{block.dtype}, part.items));
     }
   });
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "device/memory_pool.h"
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn {
 

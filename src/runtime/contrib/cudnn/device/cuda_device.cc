@@ -5,7 +5,7 @@
 
 #include "device/cuda_profiler.h"
 #include "device/utility_kernels.h"
-#include "planning/versions.h"
+#include "settings/versions.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {

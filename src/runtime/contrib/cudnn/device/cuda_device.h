@@ -6,7 +6,7 @@
 #include "device/captured_calls.h"
 #include "device/eager_calls.h"
 #include "device/handles.h"
-#include "planning/device.h"
+#include "plan/device.h"
 
 namespace tvm_cudnn {
 

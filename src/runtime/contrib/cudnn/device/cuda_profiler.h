@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "device/memory_pool.h"
-#include "planning/device.h"
+#include "plan/device.h"
 
 namespace tvm_cudnn {
 

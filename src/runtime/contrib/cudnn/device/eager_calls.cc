@@ -7,7 +7,7 @@ namespace tvm_cudnn {
 namespace {
 
 // Nothing tells us when a stream is destroyed, so what stays with streams is bounded.
-constexpr size_t kMostLanes = 256;
+constexpr size_t kMostStreams = 256;
 constexpr int64_t kMostKeptBytes = int64_t{128} << 20;
 constexpr size_t kPlansToAFence = 64;
 
@@ -16,13 +16,13 @@ constexpr size_t kPlansToAFence = 64;
 // An allocation and an event for each call are as safe, but cost microseconds of host time.
 void EagerCalls::Run(const std::shared_ptr<const Plan>& plan, const Operands& operands,
                      cudaStream_t stream) {
-  const std::shared_ptr<Lane> lane = LaneOf(stream);
+  const std::shared_ptr<StreamState> state = StateOf(stream);
   std::unique_lock<std::mutex> lock;
-  if (lane) lock = std::unique_lock(lane->enqueuing);
-  if (lane && !lane->closed) {
-    Plans& plans = lane->plans;
+  if (state) lock = std::unique_lock(state->enqueuing);
+  if (state && !state->closed) {
+    Plans& plans = state->plans;
     if (std::find(plans.begin(), plans.end(), plan) == plans.end()) plans.push_back(plan);
-    Enqueue(*plan, operands, stream, lane.get());
+    Enqueue(*plan, operands, stream, state.get());
     if (plans.size() < kPlansToAFence) return;
     AddFence(plans, stream);
     lock.unlock();
@@ -34,31 +34,31 @@ void EagerCalls::Run(const std::shared_ptr<const Plan>& plan, const Operands& op
   DropPassedFences();
 }
 
-std::shared_ptr<EagerCalls::Lane> EagerCalls::LaneOf(cudaStream_t stream) {
+std::shared_ptr<EagerCalls::StreamState> EagerCalls::StateOf(cudaStream_t stream) {
   unsigned long long id = 0;
   CheckStatus(cudaStreamGetId(stream, &id), "cudaStreamGetId");
   const std::lock_guard lock(mutex_);
-  if (const auto found = lanes_.find(id); found != lanes_.end()) return found->second;
-  if (lanes_.size() == kMostLanes) return nullptr;
-  return lanes_[id] = std::make_shared<Lane>();
+  if (const auto found = streams_.find(id); found != streams_.end()) return found->second;
+  if (streams_.size() == kMostStreams) return nullptr;
+  return streams_[id] = std::make_shared<StreamState>();
 }
 
 void EagerCalls::Enqueue(const Plan& plan, const Operands& operands, cudaStream_t stream,
-                         Lane* lane) {
+                         StreamState* state) {
   const int64_t bytes = plan.workspace_bytes();
   if (bytes == 0) return plan.Run(operands, nullptr, stream);
-  if (lane != nullptr && (lane->bytes >= bytes || Grow(*lane, bytes, stream))) {
-    return plan.Run(operands, lane->memory, stream);
+  if (state != nullptr && (state->bytes >= bytes || Grow(*state, bytes, stream))) {
+    return plan.Run(operands, state->memory, stream);
   }
   plan.Run(operands, pool_.AllocateOwned(bytes, stream).get(), stream);
 }
 
-bool EagerCalls::Grow(Lane& lane, int64_t bytes, cudaStream_t stream) {
-  if (kept_bytes_ + bytes - lane.bytes > kMostKeptBytes) return false;
-  if (lane.memory != nullptr) pool_.Free(std::exchange(lane.memory, nullptr), stream);
-  kept_bytes_ -= std::exchange(lane.bytes, 0);
-  lane.memory = pool_.Allocate(bytes, stream);
-  kept_bytes_ += lane.bytes = bytes;
+bool EagerCalls::Grow(StreamState& state, int64_t bytes, cudaStream_t stream) {
+  if (kept_bytes_ + bytes - state.bytes > kMostKeptBytes) return false;
+  if (state.memory != nullptr) pool_.Free(std::exchange(state.memory, nullptr), stream);
+  kept_bytes_ -= std::exchange(state.bytes, 0);
+  state.memory = pool_.Allocate(bytes, stream);
+  kept_bytes_ += state.bytes = bytes;
   return true;
 }
 
@@ -90,18 +90,18 @@ void EagerCalls::Release() {
   // If a capture forbids waiting, it fails here, with nothing let go.
   CheckStatus(cudaDeviceSynchronize(), "waiting for the GPU");
   std::unique_lock lock(mutex_);
-  const auto lanes = std::exchange(lanes_, {});
+  const auto streams = std::exchange(streams_, {});
   const auto fences = std::exchange(fences_, {});
   lock.unlock();
-  for (const auto& [id, lane] : lanes) {
-    const std::lock_guard enqueuing(lane->enqueuing);
-    lane->closed = true;
-    kept_bytes_ -= lane->bytes;
+  for (const auto& [id, state] : streams) {
+    const std::lock_guard enqueuing(state->enqueuing);
+    state->closed = true;
+    kept_bytes_ -= state->bytes;
   }
   CheckStatus(cudaDeviceSynchronize(), "waiting for the GPU");
   const OwnedStream stream = NewStream();
-  for (const auto& [id, lane] : lanes) {
-    if (lane->memory != nullptr) pool_.Free(lane->memory, stream.get());
+  for (const auto& [id, state] : streams) {
+    if (state->memory != nullptr) pool_.Free(state->memory, stream.get());
   }
   CheckStatus(cudaStreamSynchronize(stream.get()), "cudaStreamSynchronize");
 }

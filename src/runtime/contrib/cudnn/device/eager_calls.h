@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "device/memory_pool.h"
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn {
 
@@ -28,7 +28,7 @@ class EagerCalls {
   using Plans = std::vector<std::shared_ptr<const Plan>>;
 
   /// What stays with one stream. The stream's order alone makes reusing the memory safe.
-  struct Lane {
+  struct StreamState {
     std::mutex enqueuing;  // Or another thread's kernels could come between a plan's.
     bool closed = false;
     char* memory = nullptr;
@@ -42,9 +42,9 @@ class EagerCalls {
     Plans plans;
   };
 
-  std::shared_ptr<Lane> LaneOf(cudaStream_t stream);
-  void Enqueue(const Plan& plan, const Operands& operands, cudaStream_t stream, Lane* lane);
-  bool Grow(Lane& lane, int64_t bytes, cudaStream_t stream);
+  std::shared_ptr<StreamState> StateOf(cudaStream_t stream);
+  void Enqueue(const Plan& plan, const Operands& operands, cudaStream_t stream, StreamState* state);
+  bool Grow(StreamState& state, int64_t bytes, cudaStream_t stream);
   void AddFence(Plans& plans, cudaStream_t stream);
   void DropPassedFences();
 
@@ -52,7 +52,8 @@ class EagerCalls {
   MemoryPool& pool_;
   std::atomic<int64_t> kept_bytes_{0};
   std::mutex mutex_;
-  std::unordered_map<uint64_t, std::shared_ptr<Lane>> lanes_;  // By stream id, never reused.
+  std::unordered_map<uint64_t, std::shared_ptr<StreamState>>
+      streams_;  // By stream id, never reused.
   std::deque<Fence> fences_;
 };
 

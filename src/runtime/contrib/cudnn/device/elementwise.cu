@@ -1,6 +1,9 @@
-#include "device/epilogue.cuh"
+#include <cuda_fp16.h>
+
+#include "device/bits.cuh"
 #include "device/launch.cuh"
 #include "device/utility_kernels.h"
+#include "kernels/epilogue/any.cuh"
 #include "problem/dtype.h"
 
 namespace tvm_cudnn {
@@ -10,8 +13,9 @@ constexpr int kMostAxes = 5;
 constexpr int kVectorLength = 8;
 
 __global__ void Fill(int64_t count, void* data, SeededValues values) {
-  ForEachIndex(count,
-               [&](int64_t i) { StoreVector<float, 1>(values.dtype, data, i, {{values(i)}}); });
+  ForEachIndex(count, [&](int64_t i) {
+    StoreAt(data, i, kernel::AnyPack<float, 1>{{values.dtype}, {values(i)}});
+  });
 }
 
 struct CopyAxis {
@@ -57,16 +61,17 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
              const __grid_constant__ std::optional<FlatConvolution> origin) {
   ForEachIndex(vectors, [&](int64_t i) {
     const int64_t offset = i * kCount;
-    auto values = LoadVector<Real, kCount>(sums_dtype, sums, offset);
+    Real values[kCount];
+    LoadValues(kernel::AnyType{sums_dtype}, sums, offset, values);
     if constexpr (std::is_same_v<Real, float>) {
 #pragma unroll
       for (int j = 0; j < kCount; ++j) {
-        if (isinf(values.items[j]) && origin) {
-          values.items[j] = SumAgain(*origin, operands, offset + j);
+        if (isinf(values[j]) && origin) {
+          values[j] = SumAgain(*origin, operands, offset + j);
         }
       }
     }
-    Finish(epilogue, operands, values, offset);
+    kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, values);
   });
 }
 
@@ -93,8 +98,8 @@ void LaunchCopy(const TensorDesc& from, const void* source, const TensorDesc& to
 void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                     cudaStream_t stream) {
   const auto origin = sums.origin != nullptr ? std::optional(*sums.origin) : std::nullopt;
-  const auto launch = [&](auto kernel, int length) {
-    LaunchOver(epilogue.elements / length, stream, kernel, epilogue, operands, sums.dtype,
+  const auto launch = [&](auto function, int length) {
+    LaunchOver(epilogue.elements / length, stream, function, epilogue, operands, sums.dtype,
                sums.data, origin);
   };
   const int64_t run = epilogue.channel_stride == 1 ? epilogue.channels : epilogue.channel_stride;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "device/owners.h"
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn {
 

@@ -17,24 +17,24 @@ __device__ __forceinline__ void ForEachIndex(int64_t count, const Body& body) {
   for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += threads) body(i);
 }
 
-/// Combines the values of `kLanes` neighbouring threads, in a fixed order, and gives each the
+/// Combines the values of `kThreads` neighbouring threads, in a fixed order, and gives each the
 /// result. They are one thread, a warp or a block.
-template <int kLanes, typename T, typename Combine>
+template <int kThreads, typename T, typename Combine>
 __device__ __forceinline__ T Reduce(T value, const Combine& combine) {
   constexpr int kWarp = 32;
-  static_assert(kLanes == 1 || kLanes == kWarp || kLanes == kBlockThreads);
+  static_assert(kThreads == 1 || kThreads == kWarp || kThreads == kBlockThreads);
 #pragma unroll
-  for (int gap = 1; gap < kLanes && gap < kWarp; gap *= 2) {
+  for (int gap = 1; gap < kThreads && gap < kWarp; gap *= 2) {
     value = combine(value, __shfl_xor_sync(~0U, value, gap));
   }
-  if constexpr (kLanes > kWarp) {
-    __shared__ T parts[kLanes / kWarp];
+  if constexpr (kThreads > kWarp) {
+    __shared__ T parts[kThreads / kWarp];
     __syncthreads();
     if (threadIdx.x % kWarp == 0) parts[threadIdx.x / kWarp] = value;
     __syncthreads();
     value = parts[0];
 #pragma unroll
-    for (int i = 1; i < kLanes / kWarp; ++i) value = combine(value, parts[i]);
+    for (int i = 1; i < kThreads / kWarp; ++i) value = combine(value, parts[i]);
   }
   return value;
 }

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "planning/device.h"
+#include "plan/device.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {

@@ -1,6 +1,6 @@
-#include "device/epilogue.cuh"
 #include "device/launch.cuh"
 #include "device/utility_kernels.h"
+#include "kernels/common/any_type.cuh"
 
 namespace tvm_cudnn {
 namespace {
@@ -8,28 +8,29 @@ namespace {
 constexpr int64_t kLongRow = 2048;
 constexpr int64_t kManyRows = 16384;
 
-// `kLanes` threads share a row. Each writes only elements that it alone reads, so y may be x.
-template <typename Real, int kLanes>
+// `kRowThreads` threads share a row. Each writes only elements that it alone reads, so y may be x.
+template <typename Real, int kRowThreads>
 __global__ void Normalize(int64_t threads, const __grid_constant__ Softmax softmax, const void* x,
                           void* y) {
   ForEachIndex(threads, [&](int64_t thread) {
-    const std::array<int64_t, 2> start = softmax.StartOf(thread / kLanes);
+    const std::array<int64_t, 2> start = softmax.StartOf(thread / kRowThreads);
     const auto for_each = [&](const auto& body) {
 #pragma unroll 4
-      for (int64_t i = thread % kLanes; i < softmax.along.extent; i += kLanes) {
-        body(i, LoadVector<Real, 1>(softmax.dtype, x, start[0] + i * softmax.along.x).items[0]);
+      for (int64_t i = thread % kRowThreads; i < softmax.along.extent; i += kRowThreads) {
+        body(i, kernel::LoadValue<Real>({softmax.dtype}, x, start[0] + i * softmax.along.x));
       }
     };
     Real largest = -INFINITY;
     for_each([&](int64_t, Real value) { largest = max(largest, value); });
-    largest = Reduce<kLanes>(largest, [](Real a, Real b) { return max(a, b); });
+    largest = Reduce<kRowThreads>(largest, [](Real a, Real b) { return max(a, b); });
     Real total = 0;
     for_each([&](int64_t, Real value) { total += exp(value - largest); });
-    total = Reduce<kLanes>(total, [](Real a, Real b) { return a + b; });
+    total = Reduce<kRowThreads>(total, [](Real a, Real b) { return a + b; });
     const Real last = softmax.log ? log(total) : 1 / total;
     for_each([&](int64_t i, Real value) {
       const Real result = softmax.log ? value - largest - last : exp(value - largest) * last;
-      StoreVector<Real, 1>(softmax.dtype, y, start[1] + i * softmax.along.y, {{result}});
+      StoreAt(y, start[1] + i * softmax.along.y,
+              kernel::AnyPack<Real, 1>{{softmax.dtype}, {result}});
     });
   });
 }

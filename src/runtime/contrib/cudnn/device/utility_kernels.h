@@ -3,7 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "planning/device.h"
+#include "plan/device.h"
 
 namespace tvm_cudnn {
 

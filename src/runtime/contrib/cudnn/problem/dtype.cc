@@ -9,23 +9,11 @@
 namespace tvm_cudnn {
 namespace {
 
-constexpr std::array<std::string_view, 6> kNames = {"float32", "float16", "bfloat16",
-                                                    "int8",    "int32",   "float64"};
-// Not "float", which is float32 to PyTorch and float64 to NumPy.
-constexpr std::array<std::pair<std::string_view, DType>, 6> kAliases = {{
-    {"fp16", DType::kFloat16},
-    {"half", DType::kFloat16},
-    {"bf16", DType::kBFloat16},
-    {"fp32", DType::kFloat32},
-    {"fp64", DType::kFloat64},
-    {"double", DType::kFloat64},
-}};
-constexpr std::array<int64_t, 6> kSizes = {4, 2, 2, 1, 4, 8};
-constexpr std::array<double, 6> kRoundoffs = {0x1p-24, 0x1p-11, 0x1p-8, 0, 0, 0x1p-53};
-
 // A 16-bit IEEE-style format with this many bits of fraction.
 template <int kFractionBits>
 struct Float16Format {
+  using Bits = uint16_t;
+
   static constexpr int kOne = 1 << kFractionBits;
   static constexpr int kSign = 0x8000;
   static constexpr int kInfinity = kSign - kOne;
@@ -53,75 +41,70 @@ struct Float16Format {
     return sign | std::min((exponent - kLowestExponent) * kOne + units, kInfinity);
   }
 };
-using Half = Float16Format<10>;
-using BFloat = Float16Format<7>;
 
-template <typename Integer>
-Integer Saturate(double value) {
-  using Limits = std::numeric_limits<Integer>;
-  if (std::isnan(value)) return 0;
-  return static_cast<Integer>(
-      std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max()));
+template <typename T>
+struct NativeFormat {
+  using Bits = T;
+
+  static double Decode(T bits) { return bits; }
+
+  static T Encode(double value) {
+    using Limits = std::numeric_limits<T>;
+    if constexpr (Limits::is_integer) {
+      value = std::isnan(value)
+                  ? 0
+                  : std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max());
+    }
+    return static_cast<T>(value);
+  }
+};
+
+template <typename Format>
+constexpr TypeInfo Row(std::string_view name, std::array<std::string_view, 2> aliases,
+                       std::string_view kernel_name, double roundoff, uint64_t exponent_bits) {
+  using Bits = typename Format::Bits;
+  return {name,
+          aliases,
+          kernel_name,
+          sizeof(Bits),
+          roundoff,
+          exponent_bits,
+          [](const void* data, int64_t index) {
+            return Format::Decode(static_cast<const Bits*>(data)[index]);
+          },
+          [](void* data, int64_t index, double value) {
+            static_cast<Bits*>(data)[index] = Format::Encode(value);
+          }};
 }
+
+// In the order of DType. "float" is no alias: it is float32 to PyTorch and float64 to NumPy.
+constexpr std::array kTypes = {
+    Row<NativeFormat<float>>("float32", {"fp32"}, "Float32", 0x1p-24, 0x7F800000),
+    Row<Float16Format<10>>("float16", {"fp16", "half"}, "Float16", 0x1p-11, 0x7C00),
+    Row<Float16Format<7>>("bfloat16", {"bf16"}, "BFloat16", 0x1p-8, 0x7F80),
+    Row<NativeFormat<int8_t>>("int8", {}, "Int8", 0, 0),
+    Row<NativeFormat<int32_t>>("int32", {}, "Int32", 0, 0),
+    Row<NativeFormat<double>>("float64", {"fp64", "double"}, "Float64", 0x1p-53, 0x7FFULL << 52),
+};
 
 }  // namespace
 
-std::string_view Name(DType dtype) { return kNames.at(static_cast<size_t>(dtype)); }
+const TypeInfo& InfoOf(DType dtype) { return kTypes.at(static_cast<size_t>(dtype)); }
 
 DType ParseDType(std::string_view text) {
-  for (const auto& [alias, dtype] : kAliases) {
-    if (EqualIgnoringCase(alias, Trim(text))) return dtype;
+  std::vector<std::string_view> names;
+  for (const TypeInfo& type : kTypes) {
+    for (const std::string_view alias : type.aliases) {
+      if (!alias.empty() && EqualIgnoringCase(alias, Trim(text))) text = type.name;
+    }
+    names.push_back(type.name);
   }
-  return ParseName<DType, TypeError>(text, kNames);
+  return ParseName<DType, TypeError>(text, names);
 }
 
-int64_t SizeOf(DType dtype) { return kSizes.at(static_cast<size_t>(dtype)); }
-bool IsInteger(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kInt32; }
-double UnitRoundoff(DType dtype) { return kRoundoffs.at(static_cast<size_t>(dtype)); }
 DType DefaultAccumulator(DType input) {
   if (input == DType::kFloat64) return input;
   return IsInteger(input) ? DType::kInt32 : DType::kFloat32;
-}
-
-double Load(DType dtype, const void* data, int64_t index) {
-  switch (dtype) {
-    case DType::kFloat32:
-      return static_cast<const float*>(data)[index];
-    case DType::kFloat64:
-      return static_cast<const double*>(data)[index];
-    case DType::kFloat16:
-      return Half::Decode(static_cast<const uint16_t*>(data)[index]);
-    case DType::kBFloat16:
-      return BFloat::Decode(static_cast<const uint16_t*>(data)[index]);
-    case DType::kInt8:
-      return static_cast<const int8_t*>(data)[index];
-    case DType::kInt32:
-      break;
-  }
-  return static_cast<const int32_t*>(data)[index];
-}
-
-void Store(DType dtype, void* data, int64_t index, double value) {
-  switch (dtype) {
-    case DType::kFloat32:
-      static_cast<float*>(data)[index] = static_cast<float>(value);
-      break;
-    case DType::kFloat64:
-      static_cast<double*>(data)[index] = value;
-      break;
-    case DType::kFloat16:
-      static_cast<uint16_t*>(data)[index] = Half::Encode(value);
-      break;
-    case DType::kBFloat16:
-      static_cast<uint16_t*>(data)[index] = BFloat::Encode(value);
-      break;
-    case DType::kInt8:
-      static_cast<int8_t*>(data)[index] = Saturate<int8_t>(value);
-      break;
-    case DType::kInt32:
-      static_cast<int32_t*>(data)[index] = Saturate<int32_t>(value);
-      break;
-  }
 }
 
 double RoundTo(DType dtype, double value) {

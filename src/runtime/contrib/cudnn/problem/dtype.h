@@ -1,6 +1,7 @@
 #ifndef TVM_CUDNN_PROBLEM_DTYPE_H_
 #define TVM_CUDNN_PROBLEM_DTYPE_H_
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -8,24 +9,41 @@
 
 namespace tvm_cudnn {
 
-std::string_view Name(DType dtype);
+/// A row of the table of types.
+struct TypeInfo {
+  std::string_view name;
+  std::array<std::string_view, 2> aliases;
+  std::string_view kernel_name;  // In kernels/ptx/types.cuh.
+  int64_t size;
+  double roundoff;
+  uint64_t exponent_bits;  // A mask, which is empty for an integer type.
+  double (*load)(const void* data, int64_t index);
+  void (*store)(void* data, int64_t index, double value);
+};
+
+const TypeInfo& InfoOf(DType dtype);
 
 /// Throws TypeError.
 DType ParseDType(std::string_view text);
 
-int64_t SizeOf(DType dtype);
-bool IsInteger(DType dtype);
+inline std::string_view Name(DType dtype) { return InfoOf(dtype).name; }
+inline int64_t SizeOf(DType dtype) { return InfoOf(dtype).size; }
+inline bool IsInteger(DType dtype) { return InfoOf(dtype).exponent_bits == 0; }
 
 /// The largest relative error of rounding to a floating-point type; 0 for an integer type.
-double UnitRoundoff(DType dtype);
+inline double UnitRoundoff(DType dtype) { return InfoOf(dtype).roundoff; }
 
 DType DefaultAccumulator(DType input);
 
 /// Element `index` of an array in host memory.
-double Load(DType dtype, const void* data, int64_t index);
+inline double Load(DType dtype, const void* data, int64_t index) {
+  return InfoOf(dtype).load(data, index);
+}
 
 /// Rounds to nearest, ties to even. Integers saturate.
-void Store(DType dtype, void* data, int64_t index, double value);
+inline void Store(DType dtype, void* data, int64_t index, double value) {
+  InfoOf(dtype).store(data, index, value);
+}
 
 /// The value that Store would leave.
 double RoundTo(DType dtype, double value);

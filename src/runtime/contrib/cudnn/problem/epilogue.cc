@@ -10,17 +10,18 @@
 namespace tvm_cudnn {
 namespace {
 
-constexpr std::array<std::string_view, 12> kNames = {
-    "scale",   "bias", "residual", "relu", "relu6",     "leaky_relu",
-    "sigmoid", "tanh", "silu",     "gelu", "gelu_tanh", "hardswish"};
-constexpr double kDefaultSlope = 0.01;
+std::array<std::string_view, kStepKindCount> StepNames() {
+  std::array<std::string_view, kStepKindCount> names;
+  for (size_t i = 0; i < names.size(); ++i) names[i] = InfoOf(static_cast<StepKind>(i)).name;
+  return names;
+}
 
-std::string_view Name(StepKind kind) { return kNames.at(static_cast<size_t>(kind)); }
+std::string_view Name(StepKind kind) { return InfoOf(kind).name; }
 
 // Reads "name" or "name(number)" from the front of `text`, and removes it.
 Step TakeStep(std::string_view& text) {
   const std::string_view name = text.substr(0, text.find_first_of("+("));
-  Step step{ParseName<StepKind>(name, kNames)};
+  Step step{ParseName<StepKind>(name, StepNames())};
   text.remove_prefix(name.size());
   if (!text.empty() && text.front() == '(') {
     const char* end = text.data() + text.size();
@@ -29,8 +30,8 @@ Step TakeStep(std::string_view& text) {
       throw ValueError(Concat(name, " needs a number in parentheses, not ", Quote(text)));
     }
     text.remove_prefix(stop + 1 - text.data());
-  } else if (step.kind == StepKind::kLeakyRelu) {
-    step.value = kDefaultSlope;
+  } else if (InfoOf(step.kind).operand == StepInfo::kNumber) {
+    step.value = InfoOf(step.kind).number;
   }
   return step;
 }
@@ -70,8 +71,10 @@ void ValidateEpilogue(const std::vector<Step>& steps) {
   }
   PerRole<bool> used;
   for (const Step& step : steps) {
-    const bool needs_number = step.kind == StepKind::kLeakyRelu;
-    if (step.value && !needs_number && step.kind != StepKind::kScale) {
+    const StepInfo info = InfoOf(step.kind);
+    if (info.name == nullptr) throw ValueError("an epilogue has a step of no known kind");
+    const bool needs_number = info.operand == StepInfo::kNumber;
+    if (step.value && !needs_number && info.operand != StepInfo::kTensorOrNumber) {
       throw ValueError(Concat(Name(step.kind), " takes no number"));
     }
     if (step.value ? !(std::abs(*step.value) <= std::numeric_limits<float>::max()) : needs_number) {
@@ -89,41 +92,22 @@ bool HasStep(const Problem& problem, StepKind kind) {
                      [&](const Step& step) { return step.kind == kind; });
 }
 
+StepInfo InfoOf(StepKind kind) {
+  StepInfo found{};
+  WithStep<double>(kind, [&](const StepInfo& info, auto /*formula*/) { found = info; });
+  return found;
+}
+
 std::optional<Role> OperandOf(const Step& step) {
-  if (step.kind == StepKind::kScale && !step.value) return Role::kScale;
-  if (step.kind == StepKind::kBias) return Role::kBias;
-  if (step.kind == StepKind::kResidual) return Role::kResidual;
-  return std::nullopt;
+  const StepInfo info = InfoOf(step.kind);
+  const bool reads = info.operand == StepInfo::kTensor ||
+                     (info.operand == StepInfo::kTensorOrNumber && !step.value);
+  return reads ? std::optional(info.role) : std::nullopt;
 }
 
 double ApplyStep(StepKind kind, double value, double operand) {
-  switch (kind) {
-    case StepKind::kScale:
-      return value * operand;
-    case StepKind::kBias:
-    case StepKind::kResidual:
-      return value + operand;
-    case StepKind::kRelu:
-      return std::max(value, 0.0);
-    case StepKind::kRelu6:
-      return std::clamp(value, 0.0, 6.0);
-    case StepKind::kLeakyRelu:
-      return value < 0 ? value * operand : value;
-    case StepKind::kSigmoid:
-      return 1 / (1 + std::exp(-value));
-    case StepKind::kTanh:
-      return std::tanh(value);
-    case StepKind::kSilu:
-      return value / (1 + std::exp(-value));
-    case StepKind::kGelu:
-      return value * std::erfc(-value * M_SQRT1_2) / 2;
-    case StepKind::kGeluTanh:
-      return value / 2 *
-             (1 + std::tanh(std::sqrt(M_2_PI) * (value + 0.044715 * value * value * value)));
-    case StepKind::kHardswish:
-      break;
-  }
-  return value * std::clamp(value + 3, 0.0, 6.0) / 6;
+  WithStep<double>(kind, [&](const StepInfo&, auto formula) { value = formula(value, operand); });
+  return value;
 }
 
 }  // namespace tvm_cudnn

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "problem/steps.h"
 #include "tvm_cudnn/problem.h"
 
 namespace tvm_cudnn {
@@ -19,10 +20,13 @@ void ValidateEpilogue(const std::vector<Step>& steps);
 
 bool HasStep(const Problem& problem, StepKind kind);
 
+/// Its name is null if there is no such kind.
+StepInfo InfoOf(StepKind kind);
+
 /// The tensor that a step reads, if any.
 std::optional<Role> OperandOf(const Step& step);
 
-/// The definition of each step. `operand` is its number, or an element of the tensor that it reads.
+/// `operand` is its number, or an element of the tensor that it reads.
 double ApplyStep(StepKind kind, double value, double operand);
 
 }  // namespace tvm_cudnn

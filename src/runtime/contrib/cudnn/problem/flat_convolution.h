@@ -12,12 +12,12 @@ class FlatConvolution {
   explicit FlatConvolution(const Problem& problem);
 
   /// Calls `body(offset in the first input, offset in the second)` for each product in the sum at
-  /// `offset` in the output. A filter's gradient has long sums, so `lanes` callers may share one.
+  /// `offset` in the output. A filter's gradient has long sums, so one may be split into `shares`.
   template <Pass kPass, typename Body>
-  TVM_CUDNN_ANYWHERE void ForEachProduct(int64_t offset, const Body& body, int lane = 0,
-                                         int lanes = 1) const {
+  TVM_CUDNN_ANYWHERE void ForEachProduct(int64_t offset, const Body& body, int share = 0,
+                                         int shares = 1) const {
     if constexpr (kPass == Pass::kBackwardFilter) {
-      ForEachWindow(w_.IndexAt(offset), lane, lanes, body);
+      ForEachWindow(w_.IndexAt(offset), share, shares, body);
     } else {
       ForEachTap<kPass == Pass::kForward>(offset, body);
     }
@@ -114,11 +114,11 @@ class FlatConvolution {
   }
 
   template <typename Body>
-  TVM_CUDNN_ANYWHERE void ForEachWindow(const Index& weight, int lane, int lanes,
+  TVM_CUDNN_ANYWHERE void ForEachWindow(const Index& weight, int share, int shares,
                                         const Body& body) const {
     const Position tap = w_.PositionOf(Flipped(weight.pixel));
     const int64_t channel = weight.outer / group_filters_ * w_.extents.channel + weight.channel;
-    for (int64_t i = lane; i < y_.extents.outer * y_.extents.pixel; i += lanes) {
+    for (int64_t i = share; i < y_.extents.outer * y_.extents.pixel; i += shares) {
       const int64_t image = i / y_.extents.pixel;
       const int64_t pixel = i % y_.extents.pixel;
       const Position at = y_.PositionOf(pixel);

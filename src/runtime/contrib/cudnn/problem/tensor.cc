@@ -12,9 +12,9 @@ namespace {
 
 // What each pass calls the operands.
 constexpr std::array<PerRole<std::string_view>, 3> kNames = {{
-    {{"x", "w", "scale", "bias", "residual", "y"}},
-    {{"dx", "w", "scale", "bias", "residual", "dy"}},
-    {{"x", "dw", "scale", "bias", "residual", "dy"}},
+    {{"x", "w", "scale", "bias", "residual", "y", "slope"}},
+    {{"dx", "w", "scale", "bias", "residual", "dy", "slope"}},
+    {{"x", "dw", "scale", "bias", "residual", "dy", "slope"}},
 }};
 
 Role OutputIn(Pass pass) {
@@ -117,7 +117,9 @@ std::string NameIn(Pass pass, Role role) {
   return std::string(kNames.at(static_cast<size_t>(pass))[role]);
 }
 
-bool IsPerChannel(Role role) { return role == Role::kScale || role == Role::kBias; }
+bool IsPerChannel(Role role) {
+  return role == Role::kScale || role == Role::kBias || role == Role::kSlope;
+}
 
 bool IsPlain(const Problem& problem, Role role) {
   const TensorDesc tensor = Describe(problem, role);
@@ -170,6 +172,13 @@ int64_t SumLength(const Problem& problem) {
 Problem WithoutStrides(Problem problem) {
   for (Format& format : problem.formats.items) format.strides.clear();
   return problem;
+}
+
+int64_t LargestOperand(const Problem& problem) {
+  int64_t most = 0;
+  for (const Role role : RolesOf(problem))
+    most = std::max(most, Describe(problem, role).elements());
+  return most;
 }
 
 int64_t FilterReach(const Problem& problem, size_t axis) {

@@ -82,6 +82,9 @@ int64_t SumLength(const Problem& problem);
 /// A plain problem without the strides that it may spell out, which a new shape would make wrong.
 Problem WithoutStrides(Problem problem);
 
+/// In elements.
+int64_t LargestOperand(const Problem& problem);
+
 /// How far the dilated filter reaches along a spatial axis.
 int64_t FilterReach(const Problem& problem, size_t axis);
 

@@ -1,7 +1,6 @@
 #include "problem/text_form.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "support/utf8.h"
 
 namespace tvm_cudnn {
 namespace {

@@ -89,6 +89,14 @@ void LoadDependencies(const std::vector<fs::path>& folders) {
 
 }  // namespace
 
+const void* LoadBesideCore(const char* library, const char* symbol) {
+  const fs::path here = FolderOf(reinterpret_cast<void*>(&LoadBesideCore));
+  void* handle = dlopen((here / library).c_str(), RTLD_NOW);
+  void* address = handle == nullptr ? nullptr : dlsym(handle, symbol);
+  if (address == nullptr) throw RuntimeError(dlerror());
+  return address;
+}
+
 const CudaPart& LoadCudaPart() {
   if (TVM_CUDNN_CUDA_MAJOR == 0) throw RuntimeError("this build of tvm-cudnn has CUDA turned off");
   Loader& loader = Loader::Get();
@@ -107,11 +115,8 @@ const CudaPart& LoadCudaPart() {
       loader.user = 0;
       throw;
     }
-    const fs::path here = FolderOf(reinterpret_cast<void*>(&LoadCudaPart));
-    void* library = dlopen((here / "libtvm_cudnn_cuda.so").c_str(), RTLD_NOW);
-    void* symbol = library == nullptr ? nullptr : dlsym(library, "tvm_cudnn_cuda_part");
-    if (symbol == nullptr) throw RuntimeError(dlerror());
-    loader.part = static_cast<const CudaPart*>(symbol);
+    loader.part =
+        static_cast<const CudaPart*>(LoadBesideCore("libtvm_cudnn_cuda.so", "tvm_cudnn_cuda_part"));
   }
   loader.part->count_devices();
   return *loader.part;

@@ -1,8 +1,7 @@
 #ifndef TVM_CUDNN_REGISTRY_CUDA_PART_H_
 #define TVM_CUDNN_REGISTRY_CUDA_PART_H_
 
-#include "planning/platform.h"
-#include "registry/benchmark.h"
+#include "plan/platform.h"
 
 namespace tvm_cudnn {
 
@@ -15,13 +14,14 @@ struct CudaPart {
   /// The device and its backends.
   Platform (*open)(int ordinal);
 
-  const bench::Instruments* instruments;
-
   std::string (*compile_tvm_kernels)(const std::string& source, const Version& compute_capability);
 };
 
 /// Throws RuntimeError, which says what is missing, unless there is a GPU to use.
 const CudaPart& LoadCudaPart();
+
+/// A symbol of a library in the folder of the core, which is loaded for good. Throws RuntimeError.
+const void* LoadBesideCore(const char* library, const char* symbol);
 
 }  // namespace tvm_cudnn
 

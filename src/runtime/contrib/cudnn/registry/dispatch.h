@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "planning/backend.h"
+#include "plan/backend.h"
 #include "problem/binding.h"
 
 namespace tvm_cudnn {

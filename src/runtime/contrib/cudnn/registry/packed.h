@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn {
 

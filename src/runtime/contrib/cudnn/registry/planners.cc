@@ -5,7 +5,6 @@
 #include "backends/reference/host_device.h"
 #include "backends/reference/reference_backend.h"
 #include "backends/reference/reference_product.h"
-#include "planning/verifier.h"
 #include "problem/binding.h"
 #include "registry/cuda_part.h"
 #include "rewrites/as_forward.h"
@@ -18,6 +17,7 @@
 #include "support/per_process.h"
 #include "support/text.h"
 #include "tvm_cudnn/tvm_cudnn.h"
+#include "verify/verifier.h"
 
 namespace tvm_cudnn {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <dlpack/dlpack.h>
 
-#include "planning/planner.h"
+#include "tuning/planner.h"
 
 namespace tvm_cudnn {
 

@@ -1,11 +1,11 @@
 #include "registry/products.h"
 
-#include "planning/policy.h"
 #include "problem/batched_product.h"
 #include "problem/binding.h"
 #include "problem/strided.h"
 #include "registry/planners.h"
 #include "support/per_process.h"
+#include "tuning/policy.h"
 
 namespace tvm_cudnn {
 namespace {

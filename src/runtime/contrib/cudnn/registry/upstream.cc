@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "planning/plan_id.h"
 #include "problem/dtype.h"
 #include "registry/cuda_part.h"
 #include "registry/dispatch.h"
 #include "registry/packed.h"
 #include "registry/planners.h"
+#include "settings/plan_id.h"
 #include "support/text.h"
 #include "tvm_cudnn/tvm_cudnn.h"
 

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "planning/device.h"
+#include "plan/device.h"
 
 namespace tvm_cudnn {
 

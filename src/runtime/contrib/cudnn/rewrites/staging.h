@@ -1,7 +1,7 @@
 #ifndef TVM_CUDNN_REWRITES_STAGING_H_
 #define TVM_CUDNN_REWRITES_STAGING_H_
 
-#include "planning/platform.h"
+#include "plan/platform.h"
 
 namespace tvm_cudnn {
 

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "support/text.h"
-#include "support/utf8.h"
 
 namespace tvm_cudnn::json {
 namespace {

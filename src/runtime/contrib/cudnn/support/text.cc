@@ -1,5 +1,7 @@
 #include "support/text.h"
 
+#include <iconv.h>
+
 #include <charconv>
 #include <iomanip>
 
@@ -49,6 +51,21 @@ std::string Quote(std::string_view text) {
     }
   }
   return quoted + (text.size() > kLongest ? "...'" : "'");
+}
+
+void CheckUtf8(std::string_view text) {
+  // UTF-16 has room for no surrogate and nothing past U+10FFFF, which Python refuses too.
+  iconv_t converter = iconv_open("UTF-16LE", "UTF-8");
+  if (reinterpret_cast<intptr_t>(converter) == -1) throw RuntimeError("iconv has no UTF-16");
+  std::string wide(2 * text.size(), '\0');
+  char* from = const_cast<char*>(text.data());
+  char* to = wide.data();
+  size_t left = text.size();
+  size_t room = wide.size();
+  iconv(converter, &from, &left, &to, &room);
+  iconv_close(converter);
+  if (left > 0)
+    throw ValueError("not UTF-8 at " + Quote({from, left}) + ": save the file as UTF-8");
 }
 
 int64_t ParseInteger(std::string_view text) {

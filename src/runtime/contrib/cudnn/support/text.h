@@ -41,13 +41,17 @@ std::vector<std::string> Split(std::string_view text, char separator);
 /// A user's text for an error message: in quotes, short, and printable.
 std::string Quote(std::string_view text);
 
+/// For a user's text that is kept and shown again, which Python would fail to decode. Throws
+/// ValueError.
+void CheckUtf8(std::string_view text);
+
 /// Throws ValueError.
 int64_t ParseInteger(std::string_view text);
 
 /// The enumerator whose name `text` is, in any case. `names` are in the enumerators' order.
-template <typename Enum, typename Error = ValueError, size_t N>
-Enum ParseName(std::string_view text, const std::array<std::string_view, N>& names) {
-  for (size_t i = 0; i < N; ++i) {
+template <typename Enum, typename Error = ValueError, typename Names>
+Enum ParseName(std::string_view text, const Names& names) {
+  for (size_t i = 0; i < names.size(); ++i) {
     if (EqualIgnoringCase(names[i], Trim(text))) return static_cast<Enum>(i);
   }
   throw Error(Concat(Quote(text), " is not one of ", Join(names, ", ")));

@@ -2,9 +2,10 @@
 
 #include "backends/classic/passes.h"
 #include "backends/cuda_backends.h"
+#include "backends/cudnn_backend.h"
 #include "backends/cudnn_terms.h"
-#include "planning/scratch.h"
-#include "planning/timing_turn.h"
+#include "plan/scratch.h"
+#include "plan/timing_turn.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
 #include "support/text.h"
@@ -88,11 +89,9 @@ class ClassicPlan : public Plan {
   size_t workspace_bytes_ = 0;
 };
 
-class ClassicBackend : public Backend {
+class ClassicBackend : public CudnnBackend {
  public:
-  explicit ClassicBackend(CudaDevice& device) : device_(device) {}
-
-  std::string name() const override { return "classic"; }
+  explicit ClassicBackend(CudaDevice& device) : CudnnBackend(Api::kClassic), device_(device) {}
 
   std::optional<std::string> Refusal(const Problem& problem) const override {
     if (auto refusal = CudnnRefusal(problem)) return refusal;
@@ -138,7 +137,7 @@ class ClassicBackend : public Backend {
     const char kind =
         kKinds.at(static_cast<size_t>(problem.pass)).at(AlgorithmOf(problem.pass, id));
     Traits traits;
-    traits.cudnn = true;
+    traits.closed_source = true;
     traits.tensor_ops = UsesTensorOps(id);
     traits.transform = kind == 'T' || kind == 'N';
     traits.winograd_nonfused = kind == 'N';

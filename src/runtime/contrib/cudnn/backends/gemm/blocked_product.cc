@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "device/attention_weights.h"
-#include "planning/device.h"
+#include "plan/device.h"
 #include "problem/dtype.h"
 
 namespace tvm_cudnn {

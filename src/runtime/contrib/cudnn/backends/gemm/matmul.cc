@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "planning/matrix_copies.h"
+#include "plan/matrix_copies.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/gemm/library.h"
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn {
 

@@ -2,7 +2,7 @@
 #define TVM_CUDNN_BACKENDS_GEMM_STRIDED_GEMM_H_
 
 #include "backends/gemm/library.h"
-#include "planning/backend.h"
+#include "plan/backend.h"
 #include "problem/batched_product.h"
 
 namespace tvm_cudnn {

@@ -75,7 +75,7 @@ Traits TraitsOf(const Descriptor& engine) {
       CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, kMostNotes);
   const bool winograd = Has(numerical, CUDNN_NUMERICAL_NOTE_WINOGRAD);
   Traits traits;
-  traits.cudnn = true;
+  traits.closed_source = true;
   traits.tensor_ops = Has(numerical, CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
   traits.transform = winograd || Has(numerical, CUDNN_NUMERICAL_NOTE_FFT);
   // The fused Winograd engines are the ones with the smallest tile.

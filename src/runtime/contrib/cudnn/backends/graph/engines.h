@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/graph/operation_graph.h"
-#include "planning/backend.h"
+#include "plan/backend.h"
 
 namespace tvm_cudnn {
 

@@ -1,4 +1,5 @@
 #include "backends/cuda_backends.h"
+#include "backends/cudnn_backend.h"
 #include "backends/graph/engines.h"
 #include "device/utility_kernels.h"
 #include "tvm_cudnn/error.h"
@@ -111,11 +112,9 @@ class GraphPlan : public Plan {
   mutable std::atomic<bool> has_spare_{false};
 };
 
-class GraphBackend : public Backend {
+class GraphBackend : public CudnnBackend {
  public:
-  explicit GraphBackend(CudaDevice& device) : device_(device) {}
-
-  std::string name() const override { return "graph"; }
+  explicit GraphBackend(CudaDevice& device) : CudnnBackend(Api::kGraph), device_(device) {}
 
   std::optional<std::string> Refusal(const Problem& problem) const override {
     return OperationGraph::Refusal(problem);

@@ -57,10 +57,11 @@ std::optional<cudnnPointwiseMode_t> ModeOf(const Step& step) {
       return CUDNN_POINTWISE_GELU_FWD;
     case StepKind::kGeluTanh:
       return CUDNN_POINTWISE_GELU_APPROX_TANH_FWD;
-    case StepKind::kHardswish:
-      break;
+    case StepKind::kElu:
+      return CUDNN_POINTWISE_ELU_FWD;
+    default:
+      return std::nullopt;
   }
-  return std::nullopt;
 }
 
 // cuDNN's precompiled fused engines match only a graph that adds the residual before the bias.
@@ -169,6 +170,8 @@ void OperationGraph::AddStep(const Step& step, const Descriptor& input, const De
     pointwise.Set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, CUDNN_TYPE_DOUBLE, 6.0);
   } else if (step.kind == StepKind::kLeakyRelu) {
     pointwise.Set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, CUDNN_TYPE_DOUBLE, *step.value);
+  } else if (step.kind == StepKind::kElu) {
+    pointwise.Set(CUDNN_ATTR_POINTWISE_ELU_ALPHA, CUDNN_TYPE_DOUBLE, *step.value);
   }
   AddPointwise(pointwise, input, result, OperandOf(step));
 }

@@ -1,7 +1,7 @@
 #ifndef TVM_CUDNN_BACKENDS_REFERENCE_HOST_DEVICE_H_
 #define TVM_CUDNN_BACKENDS_REFERENCE_HOST_DEVICE_H_
 
-#include "planning/device.h"
+#include "plan/device.h"
 
 namespace tvm_cudnn {
 

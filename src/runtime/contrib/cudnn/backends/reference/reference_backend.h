@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "planning/backend.h"
+#include "plan/backend.h"
 #include "problem/flat_epilogue.h"
 
 namespace tvm_cudnn {

@@ -1,7 +1,7 @@
 #ifndef TVM_CUDNN_BACKENDS_REFERENCE_REFERENCE_PRODUCT_H_
 #define TVM_CUDNN_BACKENDS_REFERENCE_REFERENCE_PRODUCT_H_
 
-#include "planning/backend.h"
+#include "plan/backend.h"
 #include "problem/batched_product.h"
 
 namespace tvm_cudnn {

@@ -2,10 +2,10 @@
 
 #include "backends/cuda_backends.h"
 #include "backends/gemm/blocked_product.h"
-#include "backends/kernels/attention.h"
-#include "bench/instruments.h"
-#include "planning/filters.h"
+#include "kernels/attention/attention.h"
+#include "kernels/kernels_backend.h"
 #include "registry/cuda/tvm_kernels.h"
+#include "tuning/filters.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -28,7 +28,7 @@ class ProductBuilder {
   std::unique_ptr<Plan> Build(const BatchedProduct& product, const Settings& settings) {
     const GuestScope scope(device_.ordinal());
     const bool tensor_ops =
-        AllowsTensorOps(settings, device_.environment().cudnn, product.operands[kLeft].dtype);
+        AllowsTensorOps(settings, device_.environment(), product.operands[kLeft].dtype);
     if (tensor_ops && settings.backends.Contains("kernels")) {
       if (std::unique_ptr<Plan> plan = fused_.Build(product)) return plan;
     }
@@ -56,6 +56,5 @@ Platform Open(int ordinal) {
 }  // namespace
 }  // namespace tvm_cudnn
 
-const tvm_cudnn::CudaPart tvm_cudnn_cuda_part = {
-    tvm_cudnn::CountDevices, tvm_cudnn::CurrentDevice, tvm_cudnn::Open,
-    &tvm_cudnn::bench::kCudaInstruments, tvm_cudnn::CompileTvmKernels};
+const tvm_cudnn::CudaPart tvm_cudnn_cuda_part = {tvm_cudnn::CountDevices, tvm_cudnn::CurrentDevice,
+                                                 tvm_cudnn::Open, tvm_cudnn::CompileTvmKernels};

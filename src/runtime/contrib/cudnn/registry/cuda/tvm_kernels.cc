@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "device/cubin.h"
+#include "kernels/jit/cubin.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {

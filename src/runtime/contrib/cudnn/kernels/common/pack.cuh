@@ -1,0 +1,105 @@
+#ifndef TVM_CUDNN_KERNELS_COMMON_PACK_CUH_
+#define TVM_CUDNN_KERNELS_COMMON_PACK_CUH_
+
+#include "kernels/ptx/convert.cuh"
+#include "kernels/ptx/memory.cuh"
+
+namespace tvm_cudnn::kernel {
+
+/// Neighbouring elements, moved with the widest accesses. Their address is a multiple of their
+/// size.
+template <typename Type, int kCount>
+struct Pack {
+  using Bits = typename Type::Bits;
+  static constexpr int kBytes = kCount * sizeof(Bits);
+  static constexpr int kWords = (kBytes + 3) / 4;
+
+  __device__ void Load(const Bits* from) {
+    if constexpr (kBytes == 2) {
+      words[0] = Read(from);
+    } else if constexpr (kBytes == 4) {
+      words[0] = Read(reinterpret_cast<const unsigned*>(from));
+    } else if constexpr (kBytes == 8) {
+      *reinterpret_cast<uint2*>(words) = Read(reinterpret_cast<const uint2*>(from));
+    } else {
+#pragma unroll
+      for (int i = 0; i < kBytes / 16; ++i) {
+        reinterpret_cast<uint4*>(words)[i] = Read(reinterpret_cast<const uint4*>(from) + i);
+      }
+    }
+  }
+
+  template <typename Real>
+  __device__ static Pack Of(const Real (&values)[kCount]) {
+    constexpr int kPerWord = kCount / kWords;
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      pack.words[i] = Narrow(Type(), values[i * kPerWord], values[(i + 1) * kPerWord - 1]);
+    }
+    return pack;
+  }
+
+  __device__ void Store(Bits* to) const {
+    if constexpr (kBytes == 2) {
+      *to = words[0];
+    } else {
+      *reinterpret_cast<Pack*>(to) = *this;
+    }
+  }
+
+  __device__ float operator[](int i) const { return Widen(Type(), words, i); }
+
+  alignas(kWords < 4 ? 4 * kWords : 16) unsigned words[kWords] = {};
+};
+
+template <typename T, int kCount>
+struct Pack<Native<T>, kCount> {
+  __device__ void Load(const T* from) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) items[i] = Read(from + i);
+  }
+
+  template <typename Real>
+  __device__ static Pack Of(const Real (&values)[kCount]) {
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) pack.items[i] = Narrow(Native<T>(), values[i]);
+    return pack;
+  }
+
+  __device__ void Store(T* to) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) to[i] = items[i];
+  }
+
+  __device__ T operator[](int i) const { return items[i]; }
+
+  T items[kCount];
+};
+
+// any_type.cuh has these three for a type that is known only at run time.
+
+template <typename Type, typename Real, int kCount>
+__device__ __forceinline__ void LoadValues(Type, const void* data, long long index,
+                                           Real (&values)[kCount]) {
+  Pack<Type, kCount> pack;
+  pack.Load(static_cast<const typename Type::Bits*>(data) + index);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) values[i] = pack[i];
+}
+
+template <typename Type, typename Real, int kCount>
+__device__ __forceinline__ Pack<Type, kCount> Round(Type, const Real (&values)[kCount]) {
+  return Pack<Type, kCount>::Of(values);
+}
+
+template <typename Type, int kCount>
+__device__ __forceinline__ void StoreAt(void* data, long long index,
+                                        const Pack<Type, kCount>& pack) {
+  pack.Store(static_cast<typename Type::Bits*>(data) + index);
+}
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_COMMON_PACK_CUH_

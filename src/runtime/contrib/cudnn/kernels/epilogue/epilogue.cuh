@@ -1,0 +1,55 @@
+// The epilogue of every kernel. Its steps and types come from a FixedEpilogue, whose choices fold
+// away as the kernel compiles, or from an AnyEpilogue, which makes them at run time.
+#ifndef TVM_CUDNN_KERNELS_EPILOGUE_EPILOGUE_CUH_
+#define TVM_CUDNN_KERNELS_EPILOGUE_EPILOGUE_CUH_
+
+#include "kernels/common/pack.cuh"
+#include "problem/steps.h"
+
+namespace tvm_cudnn::kernel {
+
+template <typename Step, typename Operands, typename Channel, typename Real, int kCount>
+__device__ __forceinline__ void Apply(const Step& step, const Operands& operands, long long offset,
+                                      Channel channel, bool one_channel, Real (&values)[kCount]) {
+  const bool per_channel = step.role != Role::kResidual;
+  Real others[kCount];
+  if (step.has_operand && !(per_channel && one_channel)) {
+    LoadValues(step.type, operands[step.role], per_channel ? channel : offset, others);
+  } else {
+    Real one[1] = {static_cast<Real>(step.number)};
+    if (step.has_operand) LoadValues(step.type, operands[step.role], channel, one);
+#pragma unroll
+    for (Real& other : others) other = one[0];
+  }
+  WithStep<Real>(step.kind, [&](const StepInfo&, auto formula) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = formula(values[i], others[i]);
+  });
+}
+
+/// Finishes and stores up to kVectors vectors, each of kCount neighbouring outputs.
+/// `for_each(body)` calls `body(vector, offset in the output, channel)` for those that exist, and
+/// `sum(vector, i)` gives their sums. No load may pass a store, so all the stores come last.
+template <int kVectors, int kCount, typename Epilogue, typename Operands, typename ForEach,
+          typename Sum>
+__device__ __forceinline__ void Finish(const Epilogue& epilogue, const Operands& operands,
+                                       const ForEach& for_each, const Sum& sum) {
+  using Values = decltype(sum(0, 0))[kCount];
+  decltype(Round(epilogue.output_type(), Values{})) results[kVectors];
+  for_each([&](int vector, long long offset, auto channel) {
+    Values values;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = sum(vector, i);
+    epilogue.ForEachStep([&](const auto& step) {
+      Apply(step, operands, offset, channel, epilogue.one_channel(), values);
+    });
+    results[vector] = Round(epilogue.output_type(), values);
+  });
+  for_each([&](int vector, long long offset, auto) {
+    StoreAt(operands[epilogue.output()], offset, results[vector]);
+  });
+}
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_EPILOGUE_EPILOGUE_CUH_

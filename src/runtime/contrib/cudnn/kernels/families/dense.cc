@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "kernels/families/family.h"
+
+namespace tvm_cudnn {
+namespace {
+
+constexpr int64_t kOverheadBytes = 2048;  // Alignment and barriers.
+constexpr int64_t kRowBytes = 128;
+constexpr int64_t kMostStages = 24;
+constexpr int64_t kMostCopyPixels = 256;
+constexpr int64_t kMostPadding = 127;
+constexpr int64_t kMostOffset = 255;
+constexpr int64_t kMostStride = 8;
+
+struct Shape {
+  int64_t warpgroups;  // With 64 pixels each.
+  int64_t filters;
+  int64_t resident;  // Blocks on a multiprocessor.
+};
+
+constexpr std::array<Shape, 8> kShapes = {{{2, 64, 2},
+                                           {2, 128, 1},
+                                           {3, 128, 1},
+                                           {1, 128, 2},
+                                           {2, 64, 1},
+                                           {2, 128, 2},
+                                           {2, 256, 1},
+                                           {1, 64, 3}}};
+
+// With `shared_taps`, one image's padding after an axis is the next row's, or the next image's,
+// padding before it.
+int64_t GridSize(const Problem& p, size_t axis, bool shared_taps) {
+  const int64_t outputs = p.OutputSize()[axis];
+  if (!shared_taps) return outputs;
+  return std::max(outputs, p.size[axis] + std::max(p.pad_before[axis], p.pad_after[axis]));
+}
+
+TensorMapSpec PixelsMap(const Problem& p, int64_t pixels, bool shared_taps) {
+  const int64_t pixel = p.c * 2;
+  TensorMapSpec map{Role::kX,
+                    {p.c, p.size[2], p.size[1], p.n},
+                    {pixel, pixel * p.size[2], pixel * p.size[2] * p.size[1]},
+                    {64, pixels}};
+  for (const size_t axis : {2, 1}) {
+    const int64_t span = (GridSize(p, axis, shared_taps) - 1) * p.stride[axis] + 1;
+    map.lower.push_back(-p.pad_before[axis]);
+    map.upper.push_back(span - p.pad_before[axis] - p.size[axis]);
+    map.steps.push_back(p.stride[axis]);
+  }
+  return map;
+}
+
+// TMA's limits on a bounding box, and on a tap's offset in it.
+bool CanCopy(const Problem& p, const TensorMapSpec& map, bool shared_taps) {
+  const auto near = [](int64_t distance) { return std::abs(distance) <= kMostPadding; };
+  return std::all_of(map.lower.begin(), map.lower.end(), near) &&
+         std::all_of(map.upper.begin(), map.upper.end(), near) &&
+         std::max(p.stride[1], p.stride[2]) <= kMostStride &&
+         (shared_taps || std::max(FilterReach(p, 1), FilterReach(p, 2)) <= kMostOffset);
+}
+
+// Filter 8t + 2j + e of each 32 lands in row 8j + 2t + e.
+TensorMapSpec WeightsMap(const Problem& p, int64_t filters) {
+  const int64_t row = SumLength(p) * 2;
+  return {Role::kW,
+          {SumLength(p), 2, 4, 4, p.k / 32},
+          {row, 8 * row, 2 * row, 32 * row},
+          {64, 2, 4, 4, filters / 32}};
+}
+
+std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& shape,
+                                 bool shared_taps) {
+  const int64_t rows = GridSize(p, 1, shared_taps);
+  const int64_t columns = GridSize(p, 2, shared_taps);
+  const int64_t pixels = shape.warpgroups * 64;
+  const int64_t halo = shared_taps ? (FilterReach(p, 1) - 1) * columns + FilterReach(p, 2) - 1 : 0;
+  const int64_t copies = CeilDiv(pixels + halo, kMostCopyPixels);
+  const int64_t copy_pixels = CeilDiv(pixels + halo, copies * 8) * 8;
+  const int64_t pixel_bytes = copies * copy_pixels * kRowBytes;
+  const int64_t weight_bytes = shape.filters * kRowBytes;
+  const int64_t taps = shared_taps ? Product(p.filter) : 1;  // That use one stage of pixels.
+  const int64_t steps = CeilDiv(p.c / p.groups, 64) * Product(p.filter);
+  const int64_t room =
+      gpu.shared_bytes_per_sm / shape.resident - kReservedSharedBytes - kOverheadBytes;
+
+  const int64_t fewest_pixel_stages = taps > 1 ? 2 : 3;
+  const bool stay =
+      steps <= kMostStages && steps * weight_bytes + fewest_pixel_stages * pixel_bytes <= room;
+  const int64_t pixel_stages = std::min(
+      kMostStages, stay ? (room - steps * weight_bytes) / pixel_bytes
+                        : std::max<int64_t>(2, room / (pixel_bytes + taps * weight_bytes)));
+  const int64_t weight_stages =
+      stay ? steps : std::min(kMostStages, (room - pixel_stages * pixel_bytes) / weight_bytes);
+  const TensorMapSpec pixels_map = PixelsMap(p, copy_pixels, shared_taps);
+  if ((!stay && weight_stages < 3) || shape.filters >= p.k / p.groups + 64 ||
+      !CanCopy(p, pixels_map, shared_taps) || p.n * rows * columns > INT32_MAX / 2) {
+    return std::nullopt;
+  }
+  const int64_t filter_tiles = p.groups * CeilDiv(p.k / p.groups, shape.filters);
+  const Launch launch{"Dense",
+                      {{"kWarpgroups", shape.warpgroups},
+                       {"kTileFilters", shape.filters},
+                       {"kGridRows", rows},
+                       {"kGridColumns", columns},
+                       {"kSharedTaps", shared_taps},
+                       {"kCopies", copies},
+                       {"kCopyPixels", copy_pixels},
+                       {"kPixelStages", pixel_stages},
+                       {"kWeightStages", weight_stages},
+                       {"kWeightsStay", stay}},
+                      shape.warpgroups * 128 + 32,
+                      CeilDiv(p.n * rows * columns, pixels) * filter_tiles,
+                      kOverheadBytes + pixel_stages * pixel_bytes + weight_stages * weight_bytes,
+                      shape.resident,
+                      /*persistent_multiple=*/filter_tiles,
+                      {pixels_map, WeightsMap(p, shape.filters)}};
+  // Released ids call the warpgroups "teams".
+  return Variant{
+      {{"teams", shape.warpgroups}, {"filters", shape.filters}, {"resident", shape.resident}},
+      {launch}};
+}
+
+std::vector<Variant> Variants(const Problem& p, const Gpu& gpu) {
+  // Ungrouped layers with fewer channels have `few_inputs`.
+  if (!IsPlanar(p) || p.c / p.groups % 16 != 0 || p.c < 48 || p.k / p.groups % 32 != 0) return {};
+  // A copy can skip pixels, but then no tap is a fixed distance from another.
+  const bool can_share = p.stride[1] == 1 && p.stride[2] == 1;
+  return VariantsFrom(kShapes, [&](const Shape& shape) {
+    const auto variant = can_share ? VariantOf(p, gpu, shape, /*shared_taps=*/true) : std::nullopt;
+    return variant ? variant : VariantOf(p, gpu, shape, /*shared_taps=*/false);
+  });
+}
+
+}  // namespace
+
+Family DenseFamily() { return {"dense", Family::kWgmma, Variants, kShapes.size()}; }
+
+}  // namespace tvm_cudnn

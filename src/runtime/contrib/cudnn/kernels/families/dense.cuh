@@ -1,0 +1,89 @@
+// Many channels and wide groups on Hopper, channels last. docs/kernels.md has the pipeline.
+//
+//                              kTileFilters
+//     warpgroup 0, 64 pixels  [    sums    ]  <- WGMMA <- stages <- TMA <- one more warp
+//     warpgroup 1, 64 pixels  [    sums    ]
+#ifndef TVM_CUDNN_KERNELS_FAMILIES_DENSE_CUH_
+#define TVM_CUDNN_KERNELS_FAMILIES_DENSE_CUH_
+
+#include "kernels/epilogue/fixed.cuh"
+#include "kernels/loaders/tma_loader.cuh"
+#include "kernels/mainloops/wgmma_loop.cuh"
+#include "kernels/ptx/dependent_launch.cuh"
+
+namespace tvm_cudnn::kernel {
+
+template <class Config>
+struct Dense : Config {
+  using Config::kGroupFilters, Config::kTileFilters, Config::kWarpgroups;
+  using typename Config::Epilogue;
+  using Loader = TmaLoader<Config>;
+
+  static constexpr int kGroupTiles = CeilDiv(kGroupFilters, kTileFilters);
+  static constexpr int kFilterTiles = Config::kGroups * kGroupTiles;
+  static constexpr int kPixelTiles =
+      CeilDiv(Config::kBatch * Config::kGridRows * Config::kGridColumns, Loader::kTilePixels);
+
+  // The filter's tensor map orders each 32 filters so that a lane holds eight neighbouring
+  // channels.
+  __device__ static void Consume(const Addresses& operands, int warpgroup, int tile,
+                                 int first_filter, Loader& loader) {
+    const int first_pixel = tile * Loader::kTilePixels + warpgroup * 64 +
+                            threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4;
+    const int first_channel = first_filter + threadIdx.x % 4 * 8;
+    const auto for_each_output = [&](const auto& body) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const typename Loader::Place place(first_pixel + half * 8);
+        const long long offset = Anchor(place.Offset() + first_channel);
+        if (!place.IsOutput()) continue;
+#pragma unroll
+        for (int channel = 0; channel < kTileFilters; channel += 32) {
+          if (kGroupFilters % kTileFilters == 0 ||
+              first_filter % kGroupFilters + channel < kGroupFilters) {
+            body((half * kTileFilters + channel) / 32, offset + channel, first_channel + channel);
+          }
+        }
+      }
+    };
+    for_each_output([&](int, long long offset, int) { Epilogue::Prefetch(operands, offset); });
+    WgmmaLoop<Config> loop;
+    loop.Run(loader, warpgroup);
+    Finish<2 * kTileFilters / 32, 8>(Epilogue(), operands, for_each_output, [&](int vector, int i) {
+      return loop.Sum(vector * 32 / kTileFilters, vector * 32 % kTileFilters, i);
+    });
+  }
+
+  __device__ static void Run(const Addresses& operands, const TensorMap& x, const TensorMap& w) {
+    Loader loader((SharedAddress(SharedMemory<char>()) + 1023) / 1024 * 1024);
+    if (threadIdx.x == kWarpgroups * 128) {
+      PrefetchTensorMap(x);
+      PrefetchTensorMap(w);
+    }
+    FenceAsyncProxy();
+    __syncthreads();
+    SyncGridDependency();
+
+    // A block keeps its filters, so that their weights can stay in shared memory if they fit.
+    const int group = blockIdx.x % kFilterTiles / kGroupTiles;
+    const int first_filter = group * kGroupFilters + blockIdx.x % kGroupTiles * kTileFilters;
+    const int first_tile = blockIdx.x / kFilterTiles;
+    const int tile_step = gridDim.x / kFilterTiles;
+    const int warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);
+    if (warpgroup < kWarpgroups) {
+#pragma unroll 1
+      for (int tile = first_tile; tile < kPixelTiles; tile += tile_step) {
+        Consume(operands, warpgroup, tile, first_filter, loader);
+      }
+    } else if (threadIdx.x % 32 == 0) {
+#pragma unroll 1
+      for (int tile = first_tile; tile < kPixelTiles; tile += tile_step) {
+        loader.Produce(x, w, tile, first_filter, !Config::kWeightsStay || tile == first_tile);
+      }
+    }
+  }
+};
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_FAMILIES_DENSE_CUH_

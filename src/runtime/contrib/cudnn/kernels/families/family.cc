@@ -1,0 +1,64 @@
+#include "kernels/families/family.h"
+
+#include <algorithm>
+
+#include "problem/dtype.h"
+
+namespace tvm_cudnn {
+namespace {
+
+// The kernels index within one image by int, and the edges of their tiles hang over it.
+bool FitsIntIndices(const Problem& p) {
+  constexpr double kLimit = 0x1p30;
+  constexpr int64_t kOverhang = 64;
+  auto elements = static_cast<double>(std::max(p.c, p.k));
+  for (size_t axis = 0; axis < p.rank(); ++axis) {
+    const int64_t padded = p.size[axis] + p.pad_before[axis] + p.pad_after[axis];
+    elements *=
+        static_cast<double>(padded + (axis > 0 && padded > 1 ? kOverhang * p.stride[axis] : 0));
+  }
+  return elements < kLimit && Describe(p, Role::kW).elements() < static_cast<int64_t>(kLimit);
+}
+
+}  // namespace
+
+const std::vector<Family>& Families() {
+  static const auto* const families = new std::vector<Family>{GroupedFamily(), FewInputsFamily(),
+                                                              FewOutputsFamily(), DenseFamily()};
+  return *families;
+}
+
+Gpu Gpu::Of(const Environment& environment) {
+  const Version& capability = environment.compute_capability;
+  int64_t kib = capability[0] >= 9 && capability[0] <= 11 ? 228 : 100;
+  if (capability == Version{8, 0, 0} || capability == Version{8, 7, 0}) kib = 164;
+  return {capability, environment.sm_count, kib * 1024};
+}
+
+std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu) {
+  const Problem p = WithRankAtLeast(problem, 3);
+  if (!family.RunsOn(gpu.compute_capability) || p.pass != Pass::kForward || IsInteger(p.dtype) ||
+      p.dtype == DType::kFloat64 || !FitsIntIndices(p)) {
+    return {};
+  }
+  if (family.instruction != Family::kFma &&
+      (SizeOf(p.dtype) != 2 || p.layout != Layout::kChannelsLast))
+    return {};
+  const int64_t room = family.instruction == Family::kWgmma
+                           ? gpu.shared_bytes_per_sm - kReservedSharedBytes
+                           : kPortableSharedBytes;
+  const auto fits = [&](const Launch& launch) {
+    return launch.shared_bytes <= room && launch.blocks * launch.threads <= INT32_MAX;
+  };
+  std::vector<Variant> variants;
+  for (const Variant& variant : family.variants(p, gpu)) {
+    const auto same = [&](const Variant& other) { return other.knobs == variant.knobs; };
+    if (std::all_of(variant.launches.begin(), variant.launches.end(), fits) &&
+        std::none_of(variants.begin(), variants.end(), same)) {
+      variants.push_back(variant);
+    }
+  }
+  return variants;
+}
+
+}  // namespace tvm_cudnn

@@ -1,0 +1,117 @@
+#ifndef TVM_CUDNN_KERNELS_FAMILIES_FAMILY_H_
+#define TVM_CUDNN_KERNELS_FAMILIES_FAMILY_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "problem/tensor.h"
+#include "settings/plan_id.h"
+#include "tvm_cudnn/report.h"
+
+namespace tvm_cudnn {
+
+/// An operand as TMA sees it, innermost axis first.
+struct TensorMapSpec {
+  Role role;
+  Dims dims;
+  Dims byte_strides;  // From the second axis on.
+  Dims box;           // With a bounding box: channels and pixels.
+  // To copy pixels in sequence: the bounding box's distance from each edge, and the step.
+  Dims lower = {};
+  Dims upper = {};
+  Dims steps = {};
+};
+
+inline constexpr size_t kMostTensorMaps = 2;
+
+using Constants = std::map<std::string, int64_t>;
+
+/// A call of `kernel<Config>::Run(addresses, maps...)`.
+struct Launch {
+  std::string kernel;
+  Constants constants;  // What its Config holds beyond the problem.
+  int64_t threads = 0;
+  int64_t blocks = 0;
+  int64_t shared_bytes = 0;
+  int64_t blocks_per_sm = 0;  // If set, this many must fit, which caps the registers.
+  /// If set, blocks loop over the work, and a multiple of this many are launched, as many as fit.
+  int64_t persistent_multiple = 0;
+  std::vector<TensorMapSpec> maps = {};
+};
+
+/// One way to run a problem.
+struct Variant {
+  Knobs knobs;
+  std::vector<Launch> launches;
+  int64_t workspace_bytes = 0;
+  size_t tile = 0;  // Its row in the family's table of tiles.
+};
+
+/// All that a family may know of the GPU.
+struct Gpu {
+  static Gpu Of(const Environment& environment);
+
+  Version compute_capability;
+  int64_t sm_count;
+  int64_t shared_bytes_per_sm;  // Of which the driver takes kReservedSharedBytes for each block.
+};
+
+inline constexpr int64_t kReservedSharedBytes = 1024;
+
+/// What every GPU from compute capability 8.0 on gives a block.
+inline constexpr int64_t kPortableSharedBytes = 99 * 1024;
+
+/// Kernels that are compiled for each problem, with the shapes as constants.
+struct Family {
+  enum Instruction { kFma, kMmaSync, kWgmma };
+
+  bool RunsOn(const Version& capability) const {
+    return instruction == kWgmma ? capability == Version{9, 0, 0} : capability[0] >= 8;
+  }
+
+  std::string name;
+  Instruction instruction;
+  /// The most promising first. None if the problem, which has rank 3, is not of its class.
+  std::vector<Variant> (*variants)(const Problem& problem, const Gpu& gpu);
+  size_t tiles;  // The rows of its table.
+  std::string source = "#include \"kernels/families/" + name + ".cuh\"\n";
+};
+
+const std::vector<Family>& Families();
+
+/// Empty if the family does not serve the problem on that GPU.
+std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu);
+
+Family DenseFamily();
+Family GroupedFamily();
+Family FewInputsFamily();
+Family FewOutputsFamily();
+
+/// `variant_of(row)` for each row of a table of tiles, where that gives one.
+template <typename Table, typename VariantOf>
+std::vector<Variant> VariantsFrom(const Table& table, const VariantOf& variant_of) {
+  std::vector<Variant> variants;
+  for (size_t row = 0; row < table.size(); ++row) {
+    if (std::optional<Variant> variant = variant_of(table[row])) {
+      variants.emplace_back(*std::move(variant)).tile = row;
+    }
+  }
+  return variants;
+}
+
+inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// Whether a problem of rank 3 has no depth.
+inline bool IsPlanar(const Problem& p) { return p.size[0] + p.pad_before[0] + p.pad_after[0] == 1; }
+
+/// How far `outputs` neighbouring outputs reach along an axis of x.
+inline int64_t Reach(const Problem& p, size_t axis, int64_t outputs) {
+  return (outputs - 1) * p.stride[axis] + FilterReach(p, axis);
+}
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_KERNELS_FAMILIES_FAMILY_H_

@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "kernels/families/family.h"
+
+namespace tvm_cudnn {
+namespace {
+
+constexpr int64_t kMostChannels = 32;
+constexpr int64_t kMostSteps = 24;
+constexpr int64_t kMostHeld = 48;  // Elements of a patch in each thread's registers.
+
+struct Shape {
+  int64_t warps;
+  int64_t bands;     // Of 16 pixels, for each warp.
+  int64_t sets;      // Of 32 filters, at a time.
+  int64_t resident;  // Blocks on a multiprocessor.
+};
+
+constexpr std::array<Shape, 4> kShapes = {{{4, 4, 2, 2}, {4, 4, 1, 3}, {4, 2, 2, 3}, {8, 1, 1, 4}}};
+
+// The width at which tiles of this many pixels hang over the output least.
+int64_t TileWidth(const Dims& output, int64_t pixels) {
+  const auto tiles = [&](int64_t width) {
+    return CeilDiv(output[2], width) * CeilDiv(output[1], pixels / width);
+  };
+  int64_t best = 16;
+  for (int64_t width = 8; width <= pixels; width *= 2) {
+    if (tiles(width) < tiles(best)) best = width;
+  }
+  return best;
+}
+
+std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
+  const Dims output = p.OutputSize();
+  const int64_t threads = shape.warps * 32;
+  const int64_t pixels = shape.warps * shape.bands * 16;
+  const int64_t columns = TileWidth(output, pixels);
+  const int64_t rows = pixels / columns;
+  const int64_t sets = std::min(shape.sets, CeilDiv(p.k, 32));
+  const int64_t steps = CeilDiv(p.filter[0] * p.filter[1] * CeilDiv(p.filter[2] * p.c, 8), 2);
+  const int64_t patch_rows = Reach(p, 1, rows);
+  const int64_t lines = p.filter[0] * patch_rows;
+  const int64_t line = Reach(p, 2, columns) * p.c;
+  const auto held = [&](int64_t span) {
+    return CeilDiv(line, span) * CeilDiv(patch_rows, threads / span) * p.filter[0];
+  };
+  int64_t span = threads;
+  for (int64_t narrower = threads / 2; narrower >= 8; narrower /= 2) {
+    if (held(narrower) * 5 < held(span) * 4) span = narrower;
+  }
+  if (steps > kMostSteps || held(span) > kMostHeld) return std::nullopt;
+
+  const int64_t pitch = CeilDiv(line, 2) * 2 + 8;  // A run is read in whole octets.
+  const int64_t patch_bytes = (p.stride[2] * p.c % 2 + 1) * lines * pitch * 2;
+  const int64_t weight_bytes = CeilDiv(p.k, 32 * sets) * sets * steps * 1024;
+  const Launch launch{"FewInputs",
+                      {{"kBands", shape.bands},
+                       {"kSets", sets},
+                       {"kRows", rows},
+                       {"kColumns", columns},
+                       {"kPatchRows", patch_rows},
+                       {"kPitch", pitch},
+                       {"kSpan", span},
+                       {"kSteps", steps}},
+                      threads,
+                      p.n * output[0] * CeilDiv(output[1], rows) * CeilDiv(output[2], columns),
+                      weight_bytes + CeilDiv(patch_bytes, 16) * 16,
+                      shape.resident,
+                      /*persistent_multiple=*/1};
+  return Variant{{{"warps", shape.warps},
+                  {"bands", shape.bands},
+                  {"sets", sets},
+                  {"resident", shape.resident}},
+                 {launch}};
+}
+
+std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/) {
+  const bool has_runs = problem.dilation[2] == 1 || problem.filter[2] == 1;
+  if (problem.groups > 1 || problem.c > kMostChannels || problem.k % 8 != 0 || !has_runs) return {};
+  return VariantsFrom(kShapes, [&](const Shape& shape) { return VariantOf(problem, shape); });
+}
+
+}  // namespace
+
+Family FewInputsFamily() { return {"few_inputs", Family::kMmaSync, Variants, kShapes.size()}; }
+
+}  // namespace tvm_cudnn

@@ -1,0 +1,98 @@
+// Few input channels, channels last. A block walks over tiles of kRows x kColumns outputs, and
+// fetches the next one's patch while it multiplies.
+//
+//                                    kSets * 32 filters at a time
+//     warp 0, kBands * 16 pixels    [            sums            ]  <- mma.sync <- patch, weights
+//     warp 1, kBands * 16 pixels    [            sums            ]
+#ifndef TVM_CUDNN_KERNELS_FAMILIES_FEW_INPUTS_CUH_
+#define TVM_CUDNN_KERNELS_FAMILIES_FEW_INPUTS_CUH_
+
+#include "kernels/epilogue/fixed.cuh"
+#include "kernels/loaders/patch_loader.cuh"
+#include "kernels/mainloops/mma_loop.cuh"
+#include "kernels/ptx/dependent_launch.cuh"
+
+namespace tvm_cudnn::kernel {
+
+template <class Config>
+struct FewInputs : Config {
+  using Config::kBands, Config::kColumns, Config::kFilters, Config::kRows, Config::kSets;
+  using typename Config::Depth, typename Config::Height, typename Config::Input,
+      typename Config::Width;
+  using Loader = PatchLoader<Config>;
+  using Loop = MmaLoop<Loader>;
+
+  static constexpr int kTilesAcross = CeilDiv(Width::kOutputs, kColumns);
+  static constexpr int kTilesDown = CeilDiv(Height::kOutputs, kRows);
+  static constexpr int kTiles = Config::kBatch * Depth::kOutputs * kTilesDown * kTilesAcross;
+
+  struct Tile {
+    __device__ explicit Tile(unsigned index)
+        : column(index % kTilesAcross * kColumns),
+          row(index / kTilesAcross % kTilesDown * kRows),
+          slice(index / (kTilesAcross * kTilesDown) % Depth::kOutputs),
+          image(index / (kTilesAcross * kTilesDown * Depth::kOutputs)) {}
+
+    int column, row, slice;
+    long long image;
+  };
+
+  __device__ static void Store(const Addresses& operands, const Tile& tile, int first_pixel,
+                               int first_set, const typename Loop::Sums& sums) {
+    const int lane = threadIdx.x % 32;
+    const int top = tile.row + first_pixel / kColumns;
+    const int left = tile.column + first_pixel % kColumns + lane / 4;
+    const int first_channel = first_set * 32 + lane % 4 * 8;
+    const long long corner = Anchor((tile.image * Depth::kOutputs + tile.slice) *
+                                        (Height::kOutputs * Width::kOutputs * kFilters) +
+                                    ((top * Width::kOutputs + left) * kFilters + first_channel));
+    const auto for_each_output = [&](const auto& body) {
+#pragma unroll
+      for (int i = 0; i < kBands * 2; ++i) {
+        const int row = i * 8 / kColumns;
+        const int column = i * 8 % kColumns;
+#pragma unroll
+        for (int set = 0; set < kSets; ++set) {
+          const int channel = first_channel + set * 32;
+          if ((Height::kOutputs % kRows == 0 || top + row < Height::kOutputs) &&
+              (Width::kOutputs % kColumns == 0 || left + column < Width::kOutputs) &&
+              (kFilters == Loader::kFilterSets * 32 || channel < kFilters)) {
+            body(i * kSets + set, corner + ((row * Width::kOutputs + column) * kFilters + set * 32),
+                 channel);
+          }
+        }
+      }
+    };
+    Finish<kBands * 2 * kSets, 8>(
+        typename Config::Epilogue(), operands, for_each_output, [&](int vector, int j) {
+          const int i = vector / kSets;
+          return sums[i / 2][vector % kSets * 4 + j / 2][i % 2 * 2 + j % 2];
+        });
+  }
+
+  __device__ static void Run(const Addresses& operands) {
+    auto& shared = *SharedMemory<typename Loader::Shared>();
+    const int first_pixel = threadIdx.x / 32 * (kBands * 16);
+    typename Loader::Share share;
+    SyncGridDependency();
+    share.Fetch(operands.Get<Input>(Role::kX), Tile(blockIdx.x));
+    Loader::CopyWeights(operands.Get<Input>(Role::kW), shared);
+    for (unsigned index = blockIdx.x; index < kTiles; index += gridDim.x) {
+      share.CopyTo(shared);
+      __syncthreads();
+      if (index + gridDim.x < kTiles)
+        share.Fetch(operands.Get<Input>(Role::kX), Tile(index + gridDim.x));
+#pragma unroll 1
+      for (int set = 0; set < Loader::kFilterSets; set += kSets) {
+        typename Loop::Sums sums = {};
+        Loop::Run(Loader(shared, first_pixel, set), sums);
+        Store(operands, Tile(index), first_pixel, set, sums);
+      }
+      __syncthreads();
+    }
+  }
+};
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_FAMILIES_FEW_INPUTS_CUH_

@@ -1,0 +1,90 @@
+// Depthwise convolutions with any multiplier, and groups of a few channels. A thread sums a tile of
+// kRows x kColumns outputs for kVector channels. Channels last, a sheet of threads shares weights:
+//
+//                 <- a span: kThreadsAcross * kVector channels ->
+//     tile 0      [thread] [thread] ... [thread]
+//     tile 1      [thread] [thread] ... [thread]      kSpanTiles tiles
+#ifndef TVM_CUDNN_KERNELS_FAMILIES_GROUPED_CUH_
+#define TVM_CUDNN_KERNELS_FAMILIES_GROUPED_CUH_
+
+#include "kernels/epilogue/fixed.cuh"
+#include "kernels/loaders/grouped_filter.cuh"
+#include "kernels/loaders/row_loader.cuh"
+#include "kernels/mainloops/fma_loop.cuh"
+#include "kernels/ptx/dependent_launch.cuh"
+
+namespace tvm_cudnn::kernel {
+
+template <class Config>
+struct Grouped : Config {
+  using Config::kChannelsLast, Config::kColumns, Config::kFilters, Config::kRows,
+      Config::kSpanTiles, Config::kThreadsAcross, Config::kVector;
+  using typename Config::Depth, typename Config::Height, typename Config::Input,
+      typename Config::Width;
+  using Loader = RowLoader<Config>;
+  using Loop = FmaLoop<Config>;
+
+  static constexpr int kSpan = kThreadsAcross * kVector;
+  static constexpr int kSpans = CeilDiv(kFilters, kSpan);
+  static constexpr int kTilesAcross = CeilDiv(Width::kOutputs, kColumns);
+  static constexpr int kTilesDown = CeilDiv(Height::kOutputs, kRows);
+  static constexpr int kTiles = kTilesAcross * kTilesDown * Depth::kOutputs;
+  static constexpr int kPixels = Depth::kSize * Height::kSize * Width::kSize;
+  static constexpr int kOutputPixels = Depth::kOutputs * Height::kOutputs * Width::kOutputs;
+  static constexpr int kOutputPixelStride = kChannelsLast ? kFilters : 1;
+
+  __device__ static void Run(const Addresses& operands) {
+    const unsigned id = blockIdx.x * Config::kThreads + threadIdx.x;
+    const unsigned sheet = id / (kThreadsAcross * kSpanTiles);
+    const int across = id % kThreadsAcross;
+    const int span = (kChannelsLast ? sheet : id / kTiles) % kSpans * kSpan;
+    const int channel = span + across * kVector;
+    const unsigned tile =
+        kChannelsLast ? sheet / kSpans * kSpanTiles + id / kThreadsAcross % kSpanTiles : id;
+    const long long image = tile / (kChannelsLast ? kTiles : kTiles * kFilters);
+    SyncGridDependency();
+    const GroupedFilter<Config> filter(operands.Get<Input>(Role::kW), span, across);
+    if (image >= Config::kBatch || channel >= kFilters) return;
+
+    const int first_column = tile % kTilesAcross * kColumns;
+    const int first_row = tile / kTilesAcross % kTilesDown * kRows;
+    const int slice = tile % kTiles / (kTilesAcross * kTilesDown);
+    const auto* x =
+        operands.Get<Input>(Role::kX) + image * kPixels * Config::kChannels +
+        channel / Config::kGroupFilters * Config::kGroupChannels * (kChannelsLast ? 1 : kPixels);
+    typename Loop::Sums sums = {};
+#pragma unroll 1
+    for (int tap = 0; tap < Depth::kTaps; ++tap) {
+      const int depth = Depth::Origin(slice) + tap * Depth::kDilation;
+      if (!Depth::Holds(depth)) continue;
+      const Loader loader(x + depth * (Height::kSize * Width::kSize * Loader::kPixelStride),
+                          Height::Origin(first_row), Width::Origin(first_column));
+      Loop::Run(loader, filter, Depth::kTaps == 1 ? 0 : tap * Height::kTaps * Width::kTaps, sums);
+    }
+
+    const long long corner =
+        Anchor(image * kOutputPixels * kFilters + channel * (kChannelsLast ? 1 : kOutputPixels) +
+               ((slice * Height::kOutputs + first_row) * Width::kOutputs + first_column) *
+                   kOutputPixelStride);
+    const auto for_each_output = [&](const auto& body) {
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+#pragma unroll
+        for (int column = 0; column < kColumns; ++column) {
+          if ((Height::kOutputs % kRows == 0 || first_row + row < Height::kOutputs) &&
+              (Width::kOutputs % kColumns == 0 || first_column + column < Width::kOutputs)) {
+            body(row * kColumns + column,
+                 corner + (row * Width::kOutputs + column) * kOutputPixelStride, channel);
+          }
+        }
+      }
+    };
+    Finish<kRows * kColumns, kVector>(
+        typename Config::Epilogue(), operands, for_each_output,
+        [&](int vector, int i) { return sums[vector / kColumns][vector % kColumns][i]; });
+  }
+};
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_FAMILIES_GROUPED_CUH_

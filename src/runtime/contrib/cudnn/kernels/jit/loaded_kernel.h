@@ -1,0 +1,32 @@
+#ifndef TVM_CUDNN_KERNELS_JIT_LOADED_KERNEL_H_
+#define TVM_CUDNN_KERNELS_JIT_LOADED_KERNEL_H_
+
+#include "device/owners.h"
+#include "plan/backend.h"
+#include "tvm_cudnn/report.h"
+
+namespace tvm_cudnn {
+
+/// A compiled kernel on the current device, with the size of its blocks.
+class LoadedKernel {
+ public:
+  LoadedKernel(const std::string& cubin, const char* entry, int64_t threads, int64_t shared_bytes,
+               const Environment& gpu);
+
+  /// How many blocks one multiprocessor runs at once.
+  int ResidentBlocks() const;
+
+  /// A programmatic dependent launch, where the GPU has it. The kernel calls SyncGridDependency.
+  void Launch(int64_t blocks, void** parameters, Stream stream) const;
+
+ private:
+  Owner<cudaLibrary_t, cudaLibraryUnload> library_;
+  cudaKernel_t kernel_ = nullptr;
+  int threads_;
+  int shared_bytes_;
+  bool dependent_;
+};
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_KERNELS_JIT_LOADED_KERNEL_H_

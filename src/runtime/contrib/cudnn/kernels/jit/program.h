@@ -1,0 +1,38 @@
+#ifndef TVM_CUDNN_KERNELS_JIT_PROGRAM_H_
+#define TVM_CUDNN_KERNELS_JIT_PROGRAM_H_
+
+#include <memory>
+#include <string>
+
+#include "kernels/families/family.h"
+#include "plan/backend.h"
+
+namespace tvm_cudnn {
+
+/// A variant's kernels, specialized for a problem.
+class Program {
+ public:
+  Program(const Problem& problem, const Family& family, Variant variant);
+
+  const Variant& variant() const { return variant_; }
+  const std::string& source() const { return source_; }
+
+  /// The name of a launch's kernel, which profiling tools show.
+  static std::string EntryOf(const Variant& variant, size_t launch);
+
+  /// A cubin. It needs no GPU.
+  std::string Compile(const Version& compute_capability) const;
+
+  /// On the current device. `compiled` is from Plan::Compiled, and counts only if it is of the same
+  /// source.
+  std::unique_ptr<Plan> Load(const Environment& gpu, const std::string& compiled = {}) const;
+
+ private:
+  Variant variant_;
+  std::string source_;
+  bool needs_wgmma_;
+};
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_KERNELS_JIT_PROGRAM_H_

@@ -1,0 +1,60 @@
+#include "kernels/jit/tensor_map.h"
+
+#include "device/driver.h"
+#include "support/text.h"
+
+namespace tvm_cudnn {
+namespace {
+
+void CheckDriver(CUresult result) {
+  if (result != CUDA_SUCCESS) throw RuntimeError(Concat("making a tensor map: CUresult ", result));
+}
+
+template <typename T>
+std::vector<T> As(const Dims& dims) {
+  return {dims.begin(), dims.end()};
+}
+
+// Drivers up to 13.1 set a bit that can fault the copies of a tensor under 128 KiB.
+void MendSmallTensor(const TensorMapSpec& spec, CUtensorMap& map) {
+  int driver = 0;
+  CheckStatus(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  if (driver <= 13010 && Product(spec.dims) * 2 < 128 * 1024) map.opaque[1] &= ~(1ULL << 21);
+}
+
+}  // namespace
+
+TensorMap::TensorMap(const TensorMapSpec& spec) : role_(spec.role) {
+  alignas(kFullAlignment) static char stand_in;
+  const auto dims = As<cuuint64_t>(spec.dims);
+  const auto strides = As<cuuint64_t>(spec.byte_strides);
+  const auto box = As<cuuint32_t>(spec.box);
+  std::vector<cuuint32_t> steps(dims.size(), 1);
+  std::copy(spec.steps.begin(), spec.steps.end(), steps.begin() + 1);
+  constexpr auto kType = CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  constexpr auto kInterleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
+  constexpr auto kSwizzle = CU_TENSOR_MAP_SWIZZLE_128B;
+  constexpr auto kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+  constexpr auto kZeroFill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+  if (spec.lower.empty()) {
+    CheckDriver(DriverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled")(
+        &map_, kType, dims.size(), &stand_in, dims.data(), strides.data(), box.data(), steps.data(),
+        kInterleave, kSwizzle, kPromotion, kZeroFill));
+  } else {
+    CheckDriver(DriverFunction<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col")(
+        &map_, kType, dims.size(), &stand_in, dims.data(), strides.data(),
+        As<int>(spec.lower).data(), As<int>(spec.upper).data(), box[0], box[1], steps.data(),
+        kInterleave, kSwizzle, kPromotion, kZeroFill));
+  }
+  MendSmallTensor(spec, map_);
+}
+
+CUtensorMap TensorMap::For(const Operands& operands) const {
+  static auto* const replace =
+      DriverFunction<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
+  CUtensorMap map = map_;
+  CheckDriver(replace(&map, operands[role_]));
+  return map;
+}
+
+}  // namespace tvm_cudnn

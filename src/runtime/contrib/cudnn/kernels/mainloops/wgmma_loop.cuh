@@ -1,0 +1,81 @@
+#ifndef TVM_CUDNN_KERNELS_MAINLOOPS_WGMMA_LOOP_CUH_
+#define TVM_CUDNN_KERNELS_MAINLOOPS_WGMMA_LOOP_CUH_
+
+#include "kernels/common/axis.cuh"
+#include "kernels/ptx/mbarrier.cuh"
+#include "kernels/ptx/wgmma.cuh"
+
+namespace tvm_cudnn::kernel {
+
+/// A warpgroup's sums of 64 pixels by kTileFilters filters. The loader has the pipelines `pixels`
+/// and `weights`, whose rows are 64 channels, and `RowOf(tap)`.
+template <class Config>
+class WgmmaLoop : Config {
+ public:
+  template <class Loader>
+  __device__ void Run(Loader& loader, int warpgroup) {
+#pragma unroll 1
+    for (int chunk = 0; chunk < kGroupChannels / 64; ++chunk) Multiply<64>(loader, warpgroup);
+    if constexpr (kGroupChannels % 64 != 0) Multiply<kGroupChannels % 64>(loader, warpgroup);
+    WgmmaWait<0>();
+    Release(0, 0);
+  }
+
+  /// Of this lane's upper or lower row, the `i`th of its eight sums in the 32 columns from
+  /// `column`.
+  __device__ float Sum(int half, int column, int i) {
+    return AfterWait(
+        sums_[column / kPartFilters][column % kPartFilters / 2 + i / 2 * 4 + half * 2 + i % 2]);
+  }
+
+ private:
+  using Config::kGroupChannels, Config::kSharedTaps, Config::kTaps, Config::kTileFilters,
+      Config::kWeightsStay;
+
+  static constexpr int kParts = CeilDiv(kTileFilters, 128);
+  static constexpr int kPartFilters = kTileFilters / kParts;
+
+  /// Frees the stages of the step before, whose products are done, and notes this step's.
+  __device__ void Release(unsigned pixels, unsigned weights) {
+    if (threadIdx.x % 32 == 0 && held_pixels_ != 0) MbarrierArrive(held_pixels_);
+    if (threadIdx.x % 32 == 0 && held_weights_ != 0) MbarrierArrive(held_weights_);
+    held_pixels_ = pixels;
+    held_weights_ = weights;
+  }
+
+  template <int kChunkChannels, class Loader>
+  __device__ void Multiply(Loader& loader, int warpgroup) {
+    auto& pixels = loader.pixels;
+    auto& weights = loader.weights;
+#pragma unroll 1
+    for (int tap = 0; tap < kTaps; ++tap) {
+      if (!kSharedTaps || tap == 0) pixels.ConsumerWait();
+      const int row = Loader::RowOf(tap);
+      const auto a = MatrixDescriptor(pixels.buffer() + (warpgroup * 64 + row) * 128);
+      const auto b = MatrixDescriptor(weights.buffer());
+      weights.ConsumerWait(kWeightsStay);
+      WgmmaFence();
+#pragma unroll
+      for (int step = 0; step < kChunkChannels / 16; ++step) {
+#pragma unroll
+        for (int part = 0; part < kParts; ++part) {
+          Wgmma(typename Config::Input(), sums_[part], a + step * 32 / 16,
+                b + (part * kPartFilters * 128 + step * 32) / 16);
+        }
+      }
+      WgmmaCommit();
+      WgmmaWait<1>();
+      const bool last_use = !kSharedTaps || tap == kTaps - 1;
+      Release(last_use ? pixels.empty() : 0, kWeightsStay ? 0 : weights.empty());
+      weights.Advance();
+      if (last_use) pixels.Advance();
+    }
+  }
+
+  float sums_[kParts][kPartFilters / 2] = {};
+  unsigned held_pixels_ = 0, held_weights_ = 0;
+};
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_MAINLOOPS_WGMMA_LOOP_CUH_

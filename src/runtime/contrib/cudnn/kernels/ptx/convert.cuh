@@ -1,0 +1,66 @@
+#ifndef TVM_CUDNN_KERNELS_PTX_CONVERT_CUH_
+#define TVM_CUDNN_KERNELS_PTX_CONVERT_CUH_
+
+#include "kernels/ptx/types.cuh"
+
+namespace tvm_cudnn::kernel {
+
+__device__ inline float Widen(Float32, const unsigned* words, int i) {
+  return __uint_as_float(words[i]);
+}
+
+__device__ inline float Widen(BFloat16, const unsigned* words, int i) {
+  return __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
+}
+
+__device__ inline float Widen(Float16, const unsigned* words, int i) {
+  float low, high;
+  asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+      : "=f"(low), "=f"(high)
+      : "r"(words[i / 2]));
+  return i % 2 ? high : low;
+}
+
+// Each rounds to nearest, ties to even. A word holds `first`, and `second` too if there is room.
+__device__ inline unsigned Narrow(Float32, float first, float) { return __float_as_uint(first); }
+
+__device__ inline unsigned Narrow(Float16, float first, float second) {
+  unsigned word;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+#else
+  asm("{.reg .b16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+      : "=r"(word)
+      : "f"(first), "f"(second));
+#endif
+  return word;
+}
+
+__device__ inline unsigned Narrow(BFloat16, float first, float second) {
+#if __CUDA_ARCH__ >= 800
+  unsigned word;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+  return word;
+#else
+  const auto round = [](float value) -> unsigned {
+    const unsigned bits = __float_as_uint(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  };
+  return round(first) | round(second) << 16;
+#endif
+}
+
+// Integers saturate.
+__device__ inline int Narrow(Int32, float value) { return __float2int_rn(value); }
+__device__ inline int Narrow(Int32, double value) { return __double2int_rn(value); }
+
+template <typename Real>
+__device__ int Narrow(Int8, Real value) {
+  return min(max(Narrow(Int32(), value), -128), 127);
+}
+
+__device__ inline double Narrow(Float64, double value) { return value; }
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_PTX_CONVERT_CUH_

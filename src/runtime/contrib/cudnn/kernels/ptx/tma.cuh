@@ -1,0 +1,45 @@
+#ifndef TVM_CUDNN_KERNELS_PTX_TMA_CUH_
+#define TVM_CUDNN_KERNELS_PTX_TMA_CUH_
+
+namespace tvm_cudnn::kernel {
+
+/// A CUtensorMap.
+struct alignas(64) TensorMap {
+  unsigned long long opaque[16];
+};
+
+__device__ inline void PrefetchTensorMap(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+/// Lets TMA see what this thread has written to shared memory.
+__device__ inline void FenceAsyncProxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// Pixels from (image, row, column) on, in the order of the map's bounding box, each moved by a
+/// tap's offset.
+__device__ inline void TmaLoadIm2col(unsigned target, const TensorMap& map, unsigned barrier,
+                                     int channel, int column, int row, int image,
+                                     unsigned short right, unsigned short down) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(target),
+      "l"(&map), "r"(barrier), "r"(channel), "r"(column), "r"(row), "r"(image), "h"(right),
+      "h"(down)
+      : "memory");
+}
+
+/// A box of a five-axis map, which starts at zero on the three middle axes.
+__device__ inline void TmaLoadBox(unsigned target, const TensorMap& map, unsigned barrier,
+                                  int inner, int outer) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %5, %5, %5, %4}], [%2];" ::"r"(target),
+      "l"(&map), "r"(barrier), "r"(inner), "r"(outer), "r"(0)
+      : "memory");
+}
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_PTX_TMA_CUH_

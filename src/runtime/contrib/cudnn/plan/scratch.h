@@ -1,0 +1,59 @@
+#ifndef TVM_CUDNN_PLAN_SCRATCH_H_
+#define TVM_CUDNN_PLAN_SCRATCH_H_
+
+#include <memory>
+#include <optional>
+
+#include "plan/device.h"
+
+namespace tvm_cudnn {
+
+/// All bits set: a NaN in every floating-point type.
+inline constexpr uint8_t kPoison = 0xFF;
+
+/// Memory with guard bytes on both sides, so that a stray write is seen and harms nothing else.
+class GuardedBuffer {
+ public:
+  /// `data()` lies `skew` bytes past a multiple of 256.
+  GuardedBuffer(Profiler& profiler, int64_t bytes, int64_t skew = 0);
+
+  char* data() const { return memory_.get() + front_; }
+  int64_t bytes() const { return bytes_; }
+  bool GuardsAreIntact() const;
+
+ private:
+  Profiler* profiler_;
+  int64_t front_;
+  int64_t bytes_;
+  std::shared_ptr<char> memory_;
+};
+
+/// The largest magnitude in a floating-point first input. The other operands reach 1.
+float InputAmplitude(const Problem& problem);
+
+/// The data that Scratch puts behind an operand, indexed from its lowest address.
+SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed);
+
+enum class Alignment { kGenerous, kAsDeclared };
+
+/// A problem's operands on seeded data, with its strides and aliasing. The output starts as
+/// `poison`.
+class Scratch {
+ public:
+  Scratch(Profiler& profiler, const Problem& problem, uint64_t seed, Alignment alignment,
+          uint8_t poison = kPoison);
+
+  const Operands& operands() const { return operands_; }
+  const GuardedBuffer& buffer(Role role) const { return *buffers_[role]; }
+  const GuardedBuffer& output() const { return buffer(output_); }
+  int64_t bytes() const;
+
+ private:
+  Role output_;
+  PerRole<std::optional<GuardedBuffer>> buffers_;
+  Operands operands_;
+};
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_PLAN_SCRATCH_H_

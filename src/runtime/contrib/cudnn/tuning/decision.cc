@@ -1,0 +1,230 @@
+#include "tuning/decision.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "support/text.h"
+#include "tuning/stored_search.h"
+#include "tuning/tuner.h"
+
+namespace tvm_cudnn {
+namespace {
+
+class Decider {
+ public:
+  Decider(const Platform& platform, const Request& request)
+      : platform_(platform),
+        request_(request),
+        policy_(*request.policy),
+        settings_(policy_.settings),
+        store_(settings_),
+        timed_(settings_.autotune && !settings_.deterministic && request.may_time) {}
+
+  Decision Decide() {
+    if (request_.too_large != nullptr) return Smaller();
+    if (!settings_.plan.empty()) return Forced();
+    if (auto decision = CallersAlgorithm()) return *std::move(decision);
+    const Environment& environment = platform_.device->environment();
+    const auto written = store_.WriteTime(request_.problem, environment);
+    if (auto decision = Stored()) return *std::move(decision);
+    if (!IsWorthStoring() || !request_.may_time) return Searched();
+    const FileLock lock = store_.Lock(request_.problem, environment);
+    if (store_.WriteTime(request_.problem, environment) != written) {
+      if (auto decision = Stored()) return *std::move(decision);
+    }
+    return Searched();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Tuner NewTuner() const { return {platform_, policy_, store_, request_.problem}; }
+
+  Report ReportOf(const Tuner& tuner, Source source) const {
+    Report report = tuner.report();
+    report.source = source;
+    report.in_store = source == Source::kStored;
+    report.elapsed_ms = std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+    return report;
+  }
+
+  Decision Conclude(const Tuner& tuner, Source source) const {
+    Report report = ReportOf(tuner, source);
+    if (const Trial* winner = tuner.winner()) {
+      return {winner->plan, winner->candidate->traits, std::move(report)};
+    }
+    const std::string message =
+        Concat(source == Source::kForced ? "the forced plan does not work" : "no plan works",
+               " for ", report.ToString());
+    if (!tuner.short_of_memory()) throw RuntimeError(message);
+    throw OutOfMemory(message +
+                      (settings_.verify
+                           ? "\nVerifying needs a second set of the tensors; verify=false skips it."
+                           : ""));
+  }
+
+  Decision Smaller() const {
+    std::vector<Trial> ranking;
+    for (const CandidateReport& candidate : request_.too_large->candidates) {
+      if (candidate.outcome == Outcome::kRunnerUp &&
+          candidate.workspace_bytes <= WorkspaceLimit(settings_)) {
+        ranking.push_back({candidate});
+      }
+    }
+    Tuner tuner = NewTuner();
+    tuner.TryInOrder(std::move(ranking));
+    if (tuner.winner() == nullptr && settings_.plan_store != StoreMode::kRequire) {
+      tuner.Search(/*timed=*/false);
+    }
+    Decision decision = Conclude(tuner, Source::kUntuned);
+    const CandidateReport& large = *request_.too_large->chosen();
+    settings_.Log(
+        LogLevel::kWarning,
+        Concat("plan ", decision.report.chosen()->id, " runs while the ", *large.workspace_bytes,
+               " bytes for plan ", large.id, " cannot be had, for ", request_.problem.ToString()));
+    return decision;
+  }
+
+  Decision Forced() const {
+    Tuner tuner = NewTuner();
+    const std::string id = Catalog(platform_, request_.problem).Successor(settings_.plan);
+    if (id != settings_.plan) {
+      settings_.Log(LogLevel::kWarning, Concat("there is no plan ", settings_.plan, ", so ", id,
+                                               " stands for it on ", request_.problem.ToString()));
+    }
+    tuner.TryInOrder({{{id}}});
+    return Conclude(tuner, Source::kForced);
+  }
+
+  std::optional<Decision> CallersAlgorithm() const {
+    if (!request_.algo || !settings_.honor_algo) return std::nullopt;
+    std::vector<Trial> trials;
+    for (const char* route : {"", "unfuse/"}) {
+      for (const auto& backend : platform_.backends) {
+        for (const PlanId& id : backend->PlansOfAlgorithm(*request_.algo)) {
+          trials.push_back({{route + id.ToString()}});
+        }
+      }
+      if (request_.problem.epilogue.empty()) break;
+    }
+    if (trials.empty()) return std::nullopt;
+    Tuner tuner = NewTuner();
+    tuner.TryInOrder(std::move(trials));
+    if (tuner.winner() != nullptr) return Conclude(tuner, Source::kForced);
+    settings_.Log(LogLevel::kWarning,
+                  Concat("algo ", *request_.algo, " cannot be used, so the tuned plan runs for ",
+                         ReportOf(tuner, Source::kForced).ToString()));
+    return std::nullopt;
+  }
+
+  std::optional<Decision> Stored() {
+    earlier_.clear();
+    auto entry = store_.Load(request_.problem, platform_.device->environment());
+    if (!entry) return std::nullopt;
+    const StoredSearch stored(platform_, settings_, *std::move(entry));
+    if (!DeservesMoreSearch(stored)) return Serve(stored);
+    if (timed_) earlier_ = stored.Results();
+    return std::nullopt;
+  }
+
+  // A search whose result cannot be kept would be repeated by every process.
+  bool DeservesMoreSearch(const StoredSearch& stored) const {
+    if (!IsWorthStoring() || !request_.may_time || !store_.IsWritable()) return false;
+    const StoreEntry& entry = stored.entry();
+    const bool has_more_time =
+        request_.resume || settings_.tuning_budget_ms > entry.search.budget_ms;
+    if (stored.IsOutdated() || (!entry.report.finished && has_more_time)) return true;
+    // A candidate that is no longer denied might be the fastest.
+    Tuner tuner = NewTuner();
+    return std::any_of(entry.report.candidates.begin(), entry.report.candidates.end(),
+                       [&](const CandidateReport& candidate) {
+                         return candidate.outcome == Outcome::kDenied &&
+                                !tuner.Denies(candidate.id);
+                       });
+  }
+
+  std::optional<Decision> Serve(const StoredSearch& stored) const {
+    const bool required = settings_.plan_store == StoreMode::kRequire;
+    const Outcome last = required ? Outcome::kUntried : Outcome::kRunnerUp;
+    Tuner tuner = NewTuner();
+    tuner.TryInOrder(stored.Ranking(last));
+    if (required) {
+      // An upgrade must not stop a deployed model, even if it has removed every stored plan.
+      if (tuner.winner() == nullptr && stored.IsOutdated()) tuner.Search(/*timed=*/false);
+    } else if (tuner.winner() == nullptr || (!stored.IsOutdated() && IsStale(tuner))) {
+      return std::nullopt;
+    }
+    Decision decision = Conclude(tuner, Source::kStored);
+    const Report& searched = stored.entry().report;
+    decision.report.finished = searched.finished;
+    std::copy_if(searched.candidates.begin(), searched.candidates.end(),
+                 std::back_inserter(decision.report.candidates),
+                 [&](const CandidateReport& candidate) { return candidate.outcome > last; });
+    if (stored.WinnerIsOutdated() && store_.IsWritable()) {
+      if (const auto renewed = stored.Renewed(*tuner.winner())) {
+        store_.Save(renewed->report, renewed->compiled, renewed->search);
+      }
+    }
+    return decision;
+  }
+
+  bool IsStale(const Tuner& tuner) const {
+    const Report report = tuner.report();
+    if (tuner.short_of_memory() || report.candidates.back().outcome < Outcome::kFailed) {
+      return false;
+    }
+    settings_.Log(LogLevel::kWarning,
+                  Concat("ignoring a stale stored plan, ", report.candidates.back().id, " for ",
+                         request_.problem.ToString(), ": ", report.candidates.back().reason));
+    return true;
+  }
+
+  // A deterministic choice is final without timing. Any other untimed one is a stopgap.
+  bool IsWorthStoring() const { return timed_ || settings_.deterministic; }
+
+  Decision Searched() const {
+    Tuner tuner = NewTuner();
+    tuner.Resume(earlier_);
+    tuner.Search(timed_);
+    Decision decision = Conclude(tuner, timed_ ? Source::kTuned : Source::kUntuned);
+    Report& report = decision.report;
+    const bool learned_nothing = !report.finished && !report.chosen()->time_us;
+    if (IsWorthStoring() && !learned_nothing && !tuner.short_of_memory()) {
+      report.in_store =
+          store_.Save(report, decision.plan->Compiled(), RecordOf(platform_, settings_, report));
+    }
+    return decision;
+  }
+
+  const Platform& platform_;
+  const Request& request_;
+  const Policy& policy_;
+  const Settings& settings_;
+  const Store store_;
+  const bool timed_;
+  std::vector<Trial> earlier_;  // What a stored search that goes on has found.
+  const Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+Decision Decide(const Platform& platform, const Request& request) {
+  const std::string problem = request.problem.ToString();
+  const NamedRange range(*platform.device, "tune " + problem);
+  Request asked = request;
+  std::optional<Policy> frugal;
+  if (request.too_large != nullptr) {
+    asked.policy = &frugal.emplace(*request.policy);
+    frugal->settings.workspace_limit_mb =
+        static_cast<int>(*request.too_large->chosen()->workspace_bytes / 2 >> 20);
+  }
+  Decision decision = Decider(platform, asked).Decide();
+  const Report& report = decision.report;
+  // What follows the prefix is a line of a workload file.
+  request.policy->settings.Log(
+      LogLevel::kInfo, Concat(problem, " # ", Name(report.source), " plan ", report.chosen()->id));
+  request.policy->settings.Log(LogLevel::kDebug, report.ToString());
+  return decision;
+}
+
+}  // namespace tvm_cudnn

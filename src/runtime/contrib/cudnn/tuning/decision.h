@@ -1,0 +1,34 @@
+#ifndef TVM_CUDNN_TUNING_DECISION_H_
+#define TVM_CUDNN_TUNING_DECISION_H_
+
+#include <memory>
+#include <optional>
+
+#include "plan/platform.h"
+#include "tuning/policy.h"
+
+namespace tvm_cudnn {
+
+struct Request {
+  Problem problem;
+  const Policy* policy;
+  std::optional<int> algo = std::nullopt;  // The classic algorithm that the caller asked for.
+  bool may_time = true;                    // False while the caller's stream is being captured.
+  const Report* too_large = nullptr;       // A decision whose workspace could not be had.
+  bool resume = false;  // Go on with an unfinished search, even if the budget is no larger.
+};
+
+struct Decision {
+  std::shared_ptr<const Plan> plan;
+  Traits traits;
+  Report report;
+};
+
+/// Finds a plan for a problem with plain operands: the forced one, the caller's algorithm, the
+/// stored one, or the result of a search. Throws RuntimeError, with the report, if there is none.
+/// In place of one that is too large, it finds one that needs at most half, without timing.
+Decision Decide(const Platform& platform, const Request& request);
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_TUNING_DECISION_H_

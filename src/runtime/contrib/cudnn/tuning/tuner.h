@@ -1,0 +1,87 @@
+#ifndef TVM_CUDNN_TUNING_TUNER_H_
+#define TVM_CUDNN_TUNING_TUNER_H_
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "store/store.h"
+#include "tuning/catalog.h"
+#include "tuning/policy.h"
+#include "tvm_cudnn/error.h"
+
+namespace tvm_cudnn {
+
+/// Takes one problem's candidates through the steps that every plan passes: list, filter, deny,
+/// build, time, verify. Each candidate's fate ends up in the report.
+///
+/// A candidate that faults the device is marked in the store, and DeviceFault is thrown. In
+/// deterministic mode OutOfMemory is thrown too, since going on would switch plans.
+class Tuner {
+ public:
+  Tuner(const Platform& platform, const Policy& policy, const Store& store, const Problem& problem);
+
+  /// Makes a timed search take over these results of an earlier one, whose winner comes first. A
+  /// candidate that has neither a time nor a rejection races as a new one does.
+  void Resume(std::vector<Trial> earlier) { earlier_ = std::move(earlier); }
+
+  /// Goes from the heuristic lists down to the fallback lists, until a plan works.
+  void Search(bool timed);
+
+  /// Takes the first of these that works.
+  void TryInOrder(std::vector<Trial> trials);
+
+  /// Whether a rule or a fault's mark denies the plan with this id.
+  bool Denies(const std::string& id);
+
+  /// Null if nothing worked.
+  const Trial* winner() const { return winner_ ? &*winner_ : nullptr; }
+  bool short_of_memory() const { return short_of_memory_; }
+  Report report() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Backends = decltype(Platform::backends);
+
+  void TakeFirst(Tier tier, Routes routes);
+  Query QueryFor(Tier tier, bool timed) const;
+  std::vector<Trial> List(const Backends& backends, const Query& query, Routes routes);
+  std::vector<Trial> ListBackend(const Backend& backend, Query query, Routes routes);
+  void Race(std::vector<Trial> trials);
+  void TakeOverEarlierResults(std::vector<Trial>& trials) const;
+  void BuildAll(std::vector<Trial>& trials, Clock::time_point deadline);
+  void TimeAll(std::vector<Trial>& trials, Clock::duration allowance);
+
+  /// Each leaves the trial alone if it is out already, and says whether it is still in.
+  bool Admit(Trial& trial);
+  bool Build(Trial& trial);
+  bool Check(Trial& trial);
+  bool Attempt(Trial& trial, const std::function<void()>& step);
+
+  [[noreturn]] void ReportFault(const std::string& id, const DeviceFault& fault) const;
+
+  const Platform& platform_;
+  const Policy& policy_;
+  const Settings& settings_;
+  const Environment& environment_;
+  const Store& store_;
+  const Problem& problem_;
+  const Catalog catalog_;
+  const std::set<std::string> faulted_;
+  std::set<std::string> listed_;
+  std::vector<Trial> earlier_;
+  bool finished_ = true;
+  std::optional<Trial> winner_;
+  std::vector<CandidateReport> others_;
+  std::atomic<bool> short_of_memory_{false};
+  std::atomic<int> plans_built_{0};
+  int plans_timed_ = 0;
+};
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_TUNING_TUNER_H_

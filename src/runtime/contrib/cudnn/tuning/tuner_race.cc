@@ -1,0 +1,145 @@
+// The part of the tuner that builds candidates side by side and times them.
+#include <algorithm>
+#include <future>
+#include <thread>
+
+#include "plan/report_json.h"
+#include "plan/timing_turn.h"
+#include "tuning/ranking.h"
+#include "tuning/stopwatch.h"
+#include "tuning/tuner.h"
+
+namespace tvm_cudnn {
+namespace {
+
+constexpr size_t kMostThreads = 16;
+constexpr size_t kMostFinalists = 5;
+constexpr double kFinalistMargin = 1.25;
+constexpr int kRounds = 3;
+
+}  // namespace
+
+void Tuner::Race(std::vector<Trial> trials) {
+  // Half of the budget is kept for timing, whatever building takes.
+  const Clock::duration budget = std::chrono::milliseconds(settings_.tuning_budget_ms);
+  const Clock::time_point start = Clock::now();
+  TakeOverEarlierResults(trials);
+  BuildAll(trials, start + budget / 2);
+  const auto competes = [](const Trial& trial) { return trial.plan || TimeOf(trial) < kNever; };
+  if (std::count_if(trials.begin(), trials.end(), competes) > 1) {
+    TimeAll(trials, std::max(budget / 2, budget - (Clock::now() - start)));
+    Rank(trials);
+  }
+  const auto is_in = [](const Trial& trial) { return trial.report.outcome == Outcome::kUntried; };
+  const bool is_contest = std::count_if(trials.begin(), trials.end(), is_in) > 1;
+  for (Trial& trial : trials) {
+    if (is_contest && is_in(trial) && !trial.report.time_us) {
+      trial.report.reason = short_of_memory_ ? "there was no memory to time it" : kBudgetRanOut;
+      finished_ = false;
+    }
+  }
+  TryInOrder(std::move(trials));
+}
+
+// Times of two searches compare only roughly, so the leaders are timed again beside the newcomers.
+void Tuner::TakeOverEarlierResults(std::vector<Trial>& trials) const {
+  Trial* fastest = nullptr;
+  for (const Trial& earlier : earlier_) {
+    const auto trial = std::find_if(trials.begin(), trials.end(), [&](const Trial& listed) {
+      return listed.report.id == earlier.report.id && listed.report.outcome == Outcome::kUntried;
+    });
+    if (trial == trials.end()) continue;
+    trial->defends = &earlier == &earlier_.front();
+    trial->compiled = earlier.compiled;
+    const Outcome outcome = earlier.report.outcome;
+    if (outcome == Outcome::kUntried || outcome == Outcome::kDenied) continue;
+    trial->report = earlier.report;
+    if (outcome > Outcome::kUntried) continue;
+    trial->report.outcome = Outcome::kUntried;
+    trial->settled = trial->report.time_us.has_value();
+    trial->host_us = kNever;  // It is not stored, and must not win a tie for that.
+    if (fastest == nullptr && trial->settled) fastest = &*trial;
+  }
+  if (fastest != nullptr) {
+    fastest->defends = true;
+    fastest->settled = false;
+  }
+  std::stable_partition(trials.begin(), trials.end(), [](const Trial& t) { return t.defends; });
+}
+
+void Tuner::BuildAll(std::vector<Trial>& trials, Clock::time_point deadline) {
+  // Compiling takes far longer than building anything else, so it gets the time that is left.
+  std::vector<Trial*> queue;
+  for (Trial& trial : trials) {
+    if (trial.report.outcome == Outcome::kUntried && !trial.settled) queue.push_back(&trial);
+  }
+  std::stable_partition(queue.begin(), queue.end(), [](const Trial* trial) {
+    return trial->defends || !trial->candidate->traits.runtime_compiled;
+  });
+  std::atomic<size_t> next{0};
+  const auto work = [&] {
+    try {
+      for (size_t i = next++; i < queue.size(); i = next++) {
+        if (queue[i]->defends || Clock::now() < deadline) Build(*queue[i]);
+      }
+    } catch (...) {
+      next = queue.size();  // The other threads stop after their candidates.
+      throw;
+    }
+  };
+  const auto threads =
+      std::min<size_t>({queue.size(), std::thread::hardware_concurrency(), kMostThreads});
+  std::vector<std::future<void>> helpers;
+  for (size_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, work));
+  work();
+  for (auto& helper : helpers) helper.get();
+}
+
+void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
+  const FileLock turn = TakeTurnToTime(*platform_.device);
+  const auto profiler = platform_.device->OpenProfiler();
+  const Clock::time_point deadline = Clock::now() + allowance;
+  std::optional<Stopwatch> stopwatch;
+  try {
+    stopwatch.emplace(*profiler, problem_);
+  } catch (const OutOfMemory&) {
+    short_of_memory_ = true;
+    return;
+  }
+
+  double best = kNever;
+  bool timed_a_newcomer = false;  // One always is, so that every search gets further.
+  for (Trial& trial : trials) {
+    if (!trial.plan || (timed_a_newcomer && Clock::now() >= deadline)) continue;
+    const bool is_newcomer = !trial.report.time_us && !trial.defends;
+    Attempt(trial, [&] {
+      const Stopwatch::Estimate estimate = stopwatch->Screen(*trial.plan, best);
+      trial.report.time_us = estimate.device_us;
+      trial.host_us = estimate.host_us;
+      best = std::min(best, estimate.device_us);
+      timed_a_newcomer = timed_a_newcomer || is_newcomer;
+      ++plans_timed_;
+    });
+  }
+  SortByTime(trials);
+
+  // The finalists take turns, so that a drift in clock speed or load touches them all alike.
+  std::vector<Trial*> finalists;
+  for (Trial& trial : trials) {
+    if (trial.plan && TimeOf(trial) < best * kFinalistMargin && finalists.size() < kMostFinalists) {
+      finalists.push_back(&trial);
+    }
+  }
+  std::vector<std::vector<double>> times(finalists.size());
+  for (int round = 0; round < kRounds && finalists.size() > 1 && Clock::now() < deadline; ++round) {
+    for (size_t i = 0; i < finalists.size(); ++i) {
+      Attempt(*finalists[i], [&] {
+        const std::vector<double> more = stopwatch->Measure(*finalists[i]->plan, best);
+        times[i].insert(times[i].end(), more.begin(), more.end());
+        finalists[i]->report.time_us = Median(times[i]);
+      });
+    }
+  }
+}
+
+}  // namespace tvm_cudnn

@@ -1,0 +1,178 @@
+#include "verify/verifier.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "plan/scratch.h"
+#include "problem/dtype.h"
+#include "support/interrupt.h"
+#include "support/text.h"
+#include "verify/oracle.h"
+
+namespace tvm_cudnn {
+namespace {
+
+constexpr int64_t kUsualSamples = 256;
+constexpr int64_t kFewestSamples = 16;
+constexpr int64_t kChunkElements = int64_t{1} << 20;
+
+struct Sample {
+  Dims index;
+  double value = 0;
+};
+
+// By offset from the output's lowest address.
+using Samples = std::map<int64_t, Sample>;
+
+// Corners, then random outputs, every other one pushed to a border.
+Samples ChooseSamples(const Problem& problem, const Sampling& sampling) {
+  const TensorDesc y = Describe(problem, OutputOf(problem));
+  const int64_t lowest = y.span().begin;
+  const int64_t affordable = sampling.products / std::max<int64_t>(SumLength(problem), 512);
+  const int64_t count =
+      std::max({kFewestSamples, std::min(kUsualSamples, 4 * affordable), affordable});
+  const size_t axes = y.dims.size();
+  Samples samples;
+  Dims index(axes, 0);
+  const auto add = [&] { samples.emplace(y.Offset(index) - lowest, Sample{index}); };
+  if (y.elements() <= count) {
+    do {
+      add();
+    } while (Advance(index, y.dims));
+    return samples;
+  }
+  uint64_t draws = Scramble(sampling.seed);
+  const auto below = [&](uint64_t limit) {
+    return static_cast<int64_t>(Scramble(++draws) % limit);
+  };
+  const int64_t corners = std::min(int64_t{1} << axes, count / 2);
+  for (int64_t i = 0; i < count; ++i) {
+    const bool corner = i < corners;
+    const int64_t sides = i % 2 == 0 ? i / 2 : ~(i / 2);  // Each corner, and then its opposite.
+    for (size_t axis = 0; axis < axes; ++axis) {
+      index[axis] = corner ? (sides >> axis & 1) * (y.dims[axis] - 1) : below(y.dims[axis]);
+    }
+    if (!corner && i % 2 == 0) {
+      const int64_t axis = below(axes);
+      index[axis] = below(2) * (y.dims[axis] - 1);
+    }
+    add();
+  }
+  return samples;
+}
+
+template <typename Bits>
+int64_t CountNumbers(const void* data, int64_t count, Bits infinity) {
+  constexpr Bits kMagnitude = static_cast<Bits>(~Bits{0}) >> 1;
+  const auto* elements = static_cast<const Bits*>(data);
+  return std::count_if(elements, elements + count,
+                       [=](Bits bits) { return static_cast<Bits>(bits & kMagnitude) <= infinity; });
+}
+
+// For floating point, the number of elements that are not NaN. Integers have no NaN, so for them it
+// is a sum, which changes with the poison by the number of elements that still hold it.
+int64_t Census(DType dtype, const void* data, int64_t count) {
+  if (const uint64_t infinity = InfoOf(dtype).exponent_bits) {
+    if (SizeOf(dtype) == 2) return CountNumbers<uint16_t>(data, count, infinity);
+    if (SizeOf(dtype) == 4) return CountNumbers<uint32_t>(data, count, infinity);
+    return CountNumbers<uint64_t>(data, count, infinity);
+  }
+  int64_t sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += static_cast<int64_t>(Load(dtype, data, i));
+  return sum;
+}
+
+struct Observation {
+  int64_t census = 0;
+  std::optional<std::string> damage;
+};
+
+Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan, uint64_t seed,
+                    uint8_t poison, Samples& samples) {
+  const Scratch scratch(profiler, problem, seed, Alignment::kAsDeclared, poison);
+  const GuardedBuffer workspace(profiler, plan.workspace_bytes());
+  profiler.Fill(workspace.data(), workspace.bytes(), kPoison);
+  Inputs inputs;
+  for (const Role role : RolesOf(problem)) {
+    if (role == OutputOf(problem)) continue;
+    const bool is_output = role == Role::kResidual && problem.in_place;
+    const GuardedBuffer& buffer = is_output ? scratch.output() : scratch.buffer(role);
+    inputs.push_back({buffer.data(), buffer.bytes()});
+  }
+  profiler.Run([&](Stream stream) {
+    profiler.WriteLate(inputs, stream);
+    plan.Run(scratch.operands(), workspace.data(), stream);
+  });
+
+  const GuardedBuffer& output = scratch.output();
+  Observation seen;
+  if (!workspace.GuardsAreIntact()) seen.damage = "it wrote outside its workspace";
+  if (!output.GuardsAreIntact()) seen.damage = "it wrote outside its output";
+  const int64_t size = SizeOf(problem.out_dtype);
+  const int64_t total = output.bytes() / size;
+  std::vector<char> chunk(std::min(total, kChunkElements) * size);
+  auto sample = samples.begin();
+  for (int64_t first = 0; first < total; first += kChunkElements) {
+    const int64_t count = std::min(kChunkElements, total - first);
+    profiler.Read(chunk.data(), output.data() + first * size, count * size);
+    seen.census += Census(problem.out_dtype, chunk.data(), count);
+    for (; sample != samples.end() && sample->first < first + count; ++sample) {
+      sample->second.value = Load(problem.out_dtype, chunk.data(), sample->first - first);
+    }
+  }
+  return seen;
+}
+
+void Compare(const Problem& problem, const Oracle& oracle, const Samples& samples,
+             Verdict& verdict) {
+  double error = 0;
+  double norm = 0;
+  for (const auto& [offset, sample] : samples) {
+    CheckInterrupt();
+    const Expectation expected = oracle.At(sample.index);
+    const double furthest = expected.value + std::copysign(expected.tolerance, sample.value);
+    if (std::isinf(sample.value) && sample.value == RoundTo(problem.out_dtype, furthest)) continue;
+    const double difference = std::abs(sample.value - expected.value);
+    error += difference * difference;
+    norm += expected.value * expected.value;
+    if (!verdict.mismatch && !(difference <= expected.tolerance)) {
+      verdict.mismatch =
+          Concat(NameIn(problem.pass, OutputOf(problem)), "[",
+                 Join(ToLayoutOrder(sample.index, problem.layout), ", "), "] is ", sample.value,
+                 ", but should be ", expected.value, " to within ", expected.tolerance);
+    }
+  }
+  verdict.compared = static_cast<int64_t>(samples.size());
+  verdict.relative_error = std::sqrt(norm > 0 ? error / norm : error);
+}
+
+}  // namespace
+
+Verdict Verify(Profiler& profiler, const Problem& problem, const Plan& plan, const Traits& traits,
+               const Sampling& sampling) {
+  const TensorDesc y = Describe(problem, OutputOf(problem));
+  if (y.elements() == 0) return {};
+  Samples samples = ChooseSamples(problem, sampling);
+  const Observation seen = Observe(profiler, problem, plan, sampling.seed, kPoison, samples);
+  Verdict verdict{seen.damage};
+  Compare(problem, Oracle(problem, traits, sampling.seed), samples, verdict);
+  if (verdict.mismatch) return verdict;
+
+  const int64_t total = y.span().end - y.span().begin;
+  int64_t written = seen.census;
+  if (IsInteger(y.dtype)) {
+    // The poison reads as -1, so a run over zeros sums to 1 more for each element left alone.
+    written =
+        total - (Observe(profiler, problem, plan, sampling.seed, 0, samples).census - written);
+  }
+  const int64_t expected = problem.in_place ? total : y.elements();
+  if (written < expected) {
+    verdict.mismatch = Concat(expected - written, " outputs are NaN or were never written");
+  } else if (written > expected) {
+    verdict.mismatch = "it wrote between the elements of its output";
+  }
+  return verdict;
+}
+
+}  // namespace tvm_cudnn

@@ -1,0 +1,104 @@
+// Problems for each family of kernels, on shapes that fill no tile.
+#ifndef TVM_CUDNN_TESTS_CPP_KERNELS_CASES_H_
+#define TVM_CUDNN_TESTS_CPP_KERNELS_CASES_H_
+
+#include <algorithm>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "kernels/families/family.h"
+
+namespace tvm_cudnn {
+
+struct Case {
+  std::string family;
+  std::string problem;
+};
+
+inline void PrintTo(const Case& test, std::ostream* out) {
+  *out << test.family << " " << test.problem;
+}
+
+inline std::vector<Case> Cases() {
+  const std::string half = " layout=NHWC dtype=float16";
+  return {
+      {"grouped", "n=3 c=40 k=40 groups=40 size=19x13 filter=3x3 pad=1 epilogue=bias+relu" + half},
+      {"grouped",
+       "n=2 c=22 k=22 groups=22 size=23x18 filter=5x3 stride=2x3 pad=1:2x0:1 flip=true layout=NHWC "
+       "dtype=bfloat16 epilogue=scale+bias+silu+residual bias_dtype=float32"},
+      {"grouped",
+       "n=2 c=7 k=7 groups=7 size=21x17 filter=3x3 dilation=3x2 pad=4 layout=NHWC "
+       "out_dtype=float16 epilogue=residual+leaky_relu in_place=true"},
+      {"grouped",
+       "n=1 c=76 k=76 groups=76 size=33x37 filter=31x29 pad=15x14 out_dtype=float32" + half},
+      {"grouped", "n=3 c=36 k=36 groups=36 size=131 filter=17 pad=16:0 layout=NWC dtype=float16"},
+      {"grouped",
+       "n=2 c=12 k=12 groups=12 size=5x9x11 filter=3x2x3 stride=2x1x1 pad=1 layout=NDHWC "
+       "dtype=float16 epilogue=bias"},
+      {"grouped",
+       "n=2 c=5 k=5 groups=5 size=17x29 filter=3x5 pad=2 stride=1x2 dtype=float16 "
+       "epilogue=bias+residual+relu6"},
+      {"grouped",
+       "n=2 c=22 k=44 groups=22 size=13x9 filter=3x3 pad=1 epilogue=bias+residual" + half},
+      {"grouped", "n=2 c=7 k=42 groups=7 size=11x15 filter=5x5 stride=2 pad=2 layout=NHWC"},
+      {"grouped", "n=2 c=5 k=15 groups=5 size=17x9 filter=3x2 dtype=float16 epilogue=scale"},
+      {"grouped", "n=2 c=3 k=3 groups=3 size=4x7x9 filter=3 pad=1 flip=true"},
+      {"grouped", "n=2 c=44 k=44 groups=11 size=13x15 filter=3x3 pad=1 epilogue=bias+relu" + half},
+      {"grouped",
+       "n=2 c=24 k=24 groups=3 size=14x9 filter=3x3 stride=2 pad=1 flip=true layout=NHWC"},
+      {"grouped", "n=1 c=72 k=72 groups=9 size=9x11 filter=7x7 pad=3" + half},
+      {"grouped", "n=1 c=18 k=18 groups=18 size=4x9x7 filter=3x31x31 pad=1x15x15 layout=NDHWC"},
+      {"grouped", "n=1 c=392 k=392 groups=392 size=7x13x15 filter=3 stride=2 pad=1 layout=NDHWC"},
+      {"grouped", "n=2 c=5 k=5 groups=5 size=203 filter=4 pad=3:0 dtype=bfloat16"},
+      {"grouped", "n=2 c=6 k=6 groups=6 size=9x830 filter=2x27 dilation=3x29 pad=5" + half},
+      {"grouped", "n=2 c=6 k=6 groups=6 size=9x11 filter=3x3 pad=1 epilogue=bias+prelu"},
+      {"grouped", "n=2 c=24 k=24 groups=24 size=9x11 filter=3x3 epilogue=bias+hardsigmoid" + half},
+      {"few_inputs", "n=2 c=3 k=40 size=19x21 filter=3x3 epilogue=bias+elu(0.5)" + half},
+      {"few_outputs", "n=2 c=16 k=3 size=19x21 filter=3x3 epilogue=bias+mish" + half},
+      {"dense",
+       "n=2 c=64 k=64 size=9x11 filter=3x3 epilogue=bias+prelu slope_dtype=float32" + half},
+      {"few_inputs", "n=3 c=3 k=72 size=61x45 filter=7x7 stride=2 pad=3 epilogue=bias+relu" + half},
+      {"few_inputs",
+       "n=2 c=3 k=24 size=19x37 filter=3x5 dilation=2x1 pad=0:2x3:1 flip=true layout=NHWC "
+       "dtype=bfloat16 epilogue=residual+hardswish in_place=true"},
+      {"few_inputs",
+       "n=2 c=1 k=40 size=7x11x21 filter=3x2x3 stride=2x1x1 pad=1 layout=NDHWC dtype=float16 "
+       "out_dtype=float32"},
+      {"few_inputs", "n=5 c=4 k=8 size=1001 filter=10 stride=5 layout=NWC dtype=float16"},
+      {"few_inputs", "n=70 c=2 k=16 size=50x70 filter=2x2 epilogue=scale(0.5)" + half},
+      {"few_outputs", "n=2 c=72 k=3 size=37x45 filter=3x3 pad=1 epilogue=bias+tanh" + half},
+      {"few_outputs",
+       "n=3 c=32 k=2 size=29x41 filter=5x3 stride=2x1 dilation=1x2 pad=1:2x0 flip=true layout=NHWC "
+       "dtype=bfloat16 epilogue=residual in_place=true"},
+      {"few_outputs",
+       "n=2 c=40 k=1 size=1300 filter=7 pad=3 layout=NWC dtype=float16 out_dtype=float32"},
+      {"dense", "n=3 c=64 k=96 size=19x23 filter=3x3 pad=1 epilogue=bias+relu" + half},
+      {"dense",
+       "n=40 c=208 k=288 size=13x17 filter=2x5 dilation=2x1 pad=0:2x3:1 flip=true layout=NHWC "
+       "dtype=bfloat16 epilogue=bias+residual+relu in_place=true"},
+      {"dense", "n=37 c=144 k=160 size=31x45 filter=1x1 stride=2x3 out_dtype=float32" + half},
+      {"dense", "n=5 c=96 k=192 size=17x21 filter=3x3 pad=1 groups=2 epilogue=bias+relu" + half},
+      {"dense",
+       "n=7 c=384 k=96 size=23x30 filter=3x2 stride=2x3 dilation=1x2 pad=0:1x2:0 groups=3 "
+       "flip=true" +
+           half},
+      {"dense", "n=2 c=64 k=128 size=9x1500 filter=3x3 pad=1 groups=4 epilogue=residual" + half},
+      {"dense",
+       "n=3 c=48 k=64 size=9001 filter=4 pad=5 layout=NWC dtype=float16 epilogue=residual"},
+  };
+}
+
+inline const Family& FamilyOf(const Case& test) {
+  return *std::find_if(Families().begin(), Families().end(),
+                       [&](const Family& family) { return family.name == test.family; });
+}
+
+inline const Gpu kA100 = Gpu::Of({"A100", 108, {8, 0, 0}});
+inline const Gpu kL4 = Gpu::Of({"L4", 58, {8, 9, 0}});
+inline const Gpu kH100 = Gpu::Of({"H100", 132, {9, 0, 0}});
+inline const Gpu kB200 = Gpu::Of({"B200", 148, {10, 0, 0}});
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_TESTS_CPP_KERNELS_CASES_H_

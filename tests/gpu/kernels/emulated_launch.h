@@ -1,0 +1,31 @@
+#ifndef TVM_CUDNN_TESTS_GPU_KERNELS_EMULATED_LAUNCH_H_
+#define TVM_CUDNN_TESTS_GPU_KERNELS_EMULATED_LAUNCH_H_
+
+#include <cstdint>
+
+#include "kernels/common/addresses.cuh"
+
+namespace tvm_cudnn {
+
+/// What a test passes to the kernel that it has compiled with emulator.h.
+struct EmulatedLaunch {
+  struct Range {
+    const char* begin;
+    const char* end;
+  };
+
+  struct TensorMap {
+    const char* data;
+    int rank;
+    int64_t dims[5], byte_strides[4], box[5], lower[3], upper[3], steps[3];
+  };
+
+  int64_t blocks, threads, shared_bytes;
+  kernel::Addresses addresses;
+  TensorMap maps[2];
+  Range ranges[kRoleCount + 1];  // What it may read.
+};
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_TESTS_GPU_KERNELS_EMULATED_LAUNCH_H_

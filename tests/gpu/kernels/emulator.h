@@ -1,0 +1,300 @@
+// Stands in for a GPU and for kernels/ptx/, so that the families' kernels run on a CPU. The threads
+// of a block are coroutines. TMA ends as early as it may and WGMMA as late, so that a stage that is
+// freed too soon gives a wrong result.
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+#include <ucontext.h>
+
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __grid_constant__
+
+#define TVM_CUDNN_KERNELS_PTX_CONVERT_CUH_
+#define TVM_CUDNN_KERNELS_PTX_DEPENDENT_LAUNCH_CUH_
+#define TVM_CUDNN_KERNELS_PTX_MBARRIER_CUH_
+#define TVM_CUDNN_KERNELS_PTX_MEMORY_CUH_
+#define TVM_CUDNN_KERNELS_PTX_MMA_CUH_
+#define TVM_CUDNN_KERNELS_PTX_TMA_CUH_
+#define TVM_CUDNN_KERNELS_PTX_WGMMA_CUH_
+
+#include "emulated_launch.h"
+#include "kernels/ptx/types.cuh"
+
+namespace tvm_cudnn::kernel {
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+constexpr unsigned kMostThreads = 1024;
+constexpr unsigned kSharedBase = 16;
+
+static struct { unsigned x; } threadIdx, blockIdx, gridDim;
+static const EmulatedLaunch* launch;
+static const char* fault;
+static bool has_moved, has_synced[kMostThreads];
+static ucontext_t scheduler, threads[kMostThreads];
+alignas(1024) static unsigned char shared_memory[256 * 1024];
+
+template <typename Condition>
+void WaitUntil(const Condition& condition) {
+  while (!condition()) swapcontext(&threads[threadIdx.x], &scheduler);
+  has_moved = true;
+}
+
+static void Meet(unsigned& arrivals, unsigned count) {
+  const unsigned turn = arrivals++ / count;
+  WaitUntil([&] { return arrivals / count > turn; });
+}
+
+static unsigned block_arrivals, warp_arrivals[kMostThreads / 32];
+
+static void __syncthreads() { Meet(block_arrivals, launch->threads); }
+
+/// Gives each lane the values of its whole warp.
+template <typename T>
+const T* Gather(const T& own) {
+  static T values[2][kMostThreads];  // A lane may give its next before another has read this one.
+  unsigned& arrivals = warp_arrivals[threadIdx.x / 32];
+  T* const row = values[arrivals / 32 % 2];
+  row[threadIdx.x] = own;
+  Meet(arrivals, 32);
+  return row + threadIdx.x / 32 * 32;
+}
+
+template <typename T>
+T __shfl_sync(unsigned, T value, int lane) {
+  return Gather(value)[lane];
+}
+
+template <typename T>
+T __shfl_xor_sync(unsigned, T value, int bits) {
+  return Gather(value)[threadIdx.x % 32 ^ bits];
+}
+
+static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+
+static float Widen(Float32, const unsigned* words, int i) { return __uint_as_float(words[i]); }
+static float Widen(BFloat16, const unsigned* words, int i) {
+  return __uint_as_float(words[i / 2] >> i % 2 * 16 << 16);
+}
+static float Widen(Float16, const unsigned* words, int i) {
+  return __builtin_bit_cast(_Float16, static_cast<uint16_t>(words[i / 2] >> i % 2 * 16));
+}
+
+static unsigned Narrow(Float32, float first, float) { return __builtin_bit_cast(unsigned, first); }
+static unsigned Narrow(Float16, float first, float second) {
+  const _Float16 both[2] = {static_cast<_Float16>(first), static_cast<_Float16>(second)};
+  return __builtin_bit_cast(unsigned, both);
+}
+static unsigned Narrow(BFloat16, float first, float second) {
+  const auto round = [](float value) {
+    const auto bits = __builtin_bit_cast(unsigned, value);
+    return isnan(value) ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  };
+  return round(first) | round(second) << 16;
+}
+
+static void SyncGridDependency() { has_synced[threadIdx.x] = true; }
+
+template <typename T>
+T Read(const T* address) {
+  const auto* first = reinterpret_cast<const char*>(address);
+  if (!has_synced[threadIdx.x]) fault = "a load comes before SyncGridDependency";
+  if (reinterpret_cast<uintptr_t>(first) % sizeof(T) != 0) fault = "a load is misaligned";
+  for (const EmulatedLaunch::Range& range : launch->ranges) {
+    if (!fault && first >= range.begin && first + sizeof(T) <= range.end) return *address;
+  }
+  if (!fault) fault = "a load is out of bounds";
+  return {};
+}
+
+static void PrefetchToL2(const void*) {}
+
+template <typename T>
+T Anchor(T value) {
+  return value;
+}
+
+template <typename T>
+T* SharedMemory() {
+  return reinterpret_cast<T*>(shared_memory + kSharedBase);
+}
+
+static unsigned SharedAddress(const void* shared) {
+  return static_cast<const unsigned char*>(shared) - shared_memory;
+}
+
+template <typename Type>
+void Mma(Type type, float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  struct Fragments {
+    float a[8], b[4];
+  } own;
+  const unsigned b[2] = {b0, b1};
+  for (int i = 0; i < 8; ++i) own.a[i] = Widen(type, a, i);
+  for (int i = 0; i < 4; ++i) own.b[i] = Widen(type, b, i);
+  const Fragments* warp = Gather(own);
+  const unsigned lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < 16; ++k) {
+      sums[i] += warp[lane / 4 * 4 + k % 8 / 2].a[k / 8 * 4 + i / 2 * 2 + k % 2] *
+                 warp[(lane % 4 * 2 + i % 2) * 4 + k % 8 / 2].b[k / 8 * 2 + k % 2];
+    }
+  }
+}
+
+struct Mbarrier {
+  static Mbarrier& At(unsigned address) {
+    return *reinterpret_cast<Mbarrier*>(shared_memory + address);
+  }
+
+  void Add(int arrivals, int more_bytes) {
+    has_moved = true;
+    pending -= arrivals;
+    bytes += more_bytes;
+    if (pending != 0 || bytes != 0) return;
+    pending = expected;
+    phase ^= 1;
+  }
+
+  uint8_t phase, expected, pending;
+  int bytes;
+};
+
+static void MbarrierInit(unsigned barrier, uint8_t arrivals) {
+  Mbarrier::At(barrier) = {0, arrivals, arrivals, 0};
+}
+static void MbarrierArrive(unsigned barrier) { Mbarrier::At(barrier).Add(1, 0); }
+static void MbarrierExpectTx(unsigned barrier, int bytes) { Mbarrier::At(barrier).Add(1, bytes); }
+static void MbarrierWait(unsigned barrier, unsigned parity) {
+  WaitUntil([&] { return Mbarrier::At(barrier).phase != parity; });
+}
+
+static unsigned char* Swizzled(unsigned address) {
+  return shared_memory + (address ^ (address >> 7 & 7) << 4);
+}
+
+using TensorMap = EmulatedLaunch::TensorMap;
+static void PrefetchTensorMap(const TensorMap&) {}
+static void FenceAsyncProxy() {}
+
+/// Copies 64 elements from a position, innermost axis first. Outside the tensor they are zeros.
+static void CopyRow(unsigned target, const TensorMap& map, unsigned barrier,
+                    const int64_t (&at)[5]) {
+  const char* row = map.data;
+  bool inside = true;
+  for (int axis = 1; axis < map.rank; ++axis) {
+    inside &= at[axis] >= 0 && at[axis] < map.dims[axis];
+    row += at[axis] * map.byte_strides[axis - 1];
+  }
+  for (int i = 0; i < 64; ++i) {
+    const auto* element = reinterpret_cast<const uint16_t*>(row) + at[0] + i;
+    *reinterpret_cast<uint16_t*>(Swizzled(target + 2 * i)) =
+        inside && at[0] + i < map.dims[0] ? Read(element) : 0;
+  }
+  Mbarrier::At(barrier).Add(0, -128);
+}
+
+static void TmaLoadIm2col(unsigned target, const TensorMap& map, unsigned barrier, int channel,
+                          int column, int row, int image, uint16_t right, uint16_t down) {
+  for (int pixel = 0; pixel < map.box[1]; ++pixel) {
+    CopyRow(target + pixel * 128, map, barrier, {channel, column + right, row + down, image});
+    if ((column += map.steps[0]) < map.dims[1] + map.upper[0]) continue;
+    column = map.lower[0];
+    if ((row += map.steps[1]) < map.dims[2] + map.upper[1]) continue;
+    row = map.lower[1];
+    ++image;
+  }
+}
+
+static void TmaLoadBox(unsigned target, const TensorMap& map, unsigned barrier, int inner,
+                       int outer) {
+  const int64_t* box = map.box;
+  for (int64_t i = 0; i < box[1] * box[2] * box[3] * box[4]; ++i) {
+    CopyRow(target + i * 128, map, barrier,
+            {inner, i % box[1], i / box[1] % box[2], i / (box[1] * box[2]) % box[3],
+             outer + i / (box[1] * box[2] * box[3])});
+  }
+}
+
+static struct WgmmaQueue {
+  struct {
+    void (*run)(float* sums, unsigned a, unsigned b);
+    float* sums;
+    unsigned a, b, group;
+  } items[64];
+  unsigned issued, done, groups;
+} wgmmas[kMostThreads];
+
+static unsigned long long MatrixDescriptor(unsigned address) { return address >> 4; }
+static void WgmmaFence() {}
+static void WgmmaCommit() { ++wgmmas[threadIdx.x].groups; }
+static float AfterWait(float& sum) { return sum; }
+
+template <typename Type, int kCount>
+void Wgmma(Type, float (&sums)[kCount], unsigned a, unsigned b) {
+  const auto run = [](float* sums, unsigned a, unsigned b) {
+    const unsigned row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
+    for (int i = 0; i < kCount * 2; ++i) {
+      const unsigned column = i / 8 * 8 + threadIdx.x % 4 * 2 + i / 2 % 2;
+      const auto* left =
+          reinterpret_cast<unsigned*>(Swizzled(a + (row + i / 4 % 2 * 8) * 128 + i % 2 * 16));
+      const auto* right = reinterpret_cast<unsigned*>(Swizzled(b + column * 128 + i % 2 * 16));
+      for (int k = 0; k < 8; ++k) sums[i / 2] += Widen(Type(), left, k) * Widen(Type(), right, k);
+    }
+  };
+  WgmmaQueue& queue = wgmmas[threadIdx.x];
+  queue.items[queue.issued++ % 64] = {run, sums, a << 4, b << 4, queue.groups};
+}
+
+template <int kStillPending>
+void WgmmaWait() {
+  WgmmaQueue& queue = wgmmas[threadIdx.x];
+  for (; queue.done < queue.issued; ++queue.done) {
+    const auto& item = queue.items[queue.done % 64];
+    if (item.group + kStillPending >= queue.groups) break;
+    item.run(item.sums, item.a, item.b);
+  }
+  Gather(0);
+}
+
+/// Gives what went wrong, or null.
+extern "C" [[gnu::visibility("default")]] const char* Emulate(
+    const EmulatedLaunch* given, void (*entry)(const EmulatedLaunch&)) {
+  static char stacks[kMostThreads][1 << 17];
+  static void (*body)(const EmulatedLaunch&);
+  static bool has_ended[kMostThreads];
+  launch = given;
+  body = entry;
+  gridDim.x = launch->blocks;
+  for (blockIdx.x = 0; blockIdx.x < gridDim.x && !fault; ++blockIdx.x) {
+    memset(shared_memory, 0xFF, kSharedBase + launch->shared_bytes + 1024);
+    for (unsigned i = 0; i < launch->threads; ++i) {
+      has_ended[i] = has_synced[i] = false;
+      getcontext(&threads[i]);
+      threads[i].uc_stack = {stacks[i], 0, sizeof stacks[i]};
+      threads[i].uc_link = &scheduler;
+      makecontext(
+          &threads[i], [] { body(*launch), has_moved = has_ended[threadIdx.x] = true; }, 0);
+    }
+    do {
+      has_moved = false;
+      for (threadIdx.x = 0; threadIdx.x < launch->threads; ++threadIdx.x) {
+        if (!has_ended[threadIdx.x]) swapcontext(&scheduler, &threads[threadIdx.x]);
+      }
+    } while (has_moved);
+    if (memchr(has_ended, false, launch->threads)) fault = "a thread waits for ever";
+    const unsigned char* beyond = SharedMemory<unsigned char>() + launch->shared_bytes;
+    if (*beyond != 0xFF || memcmp(beyond, beyond + 1, 1023) != 0)
+      fault = "it writes past its shared memory";
+  }
+  return fault;
+}
+
+}  // namespace tvm_cudnn::kernel

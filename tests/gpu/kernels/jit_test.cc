@@ -1,0 +1,151 @@
+// Compiling kernels and emulating them, which need no GPU, and a variant of several launches.
+#include <filesystem>
+
+#include "../../cpp/kernels/cases.h"
+#include "backends/reference/host_device.h"
+#include "emulated_plan.h"
+#include "gpu_test.h"
+#include "kernels/jit/program.h"
+#include "kernels/jit/source.h"
+#include "support/text.h"
+#include "verify/verifier.h"
+
+namespace tvm_cudnn {
+namespace {
+
+const auto kIsCubin = testing::StartsWith("\177ELF");
+
+class KernelCompilationTest : public testing::TestWithParam<Case> {};
+
+TEST_P(KernelCompilationTest, CompilesForAmpereHopperAndBlackwell) {
+  const Problem problem = Problem::Parse(GetParam().problem);
+  const Family& family = FamilyOf(GetParam());
+  for (const Gpu& gpu : {kA100, kH100, kB200}) {
+    if (!family.RunsOn(gpu.compute_capability)) continue;
+    const std::vector<Variant> variants = VariantsOf(family, problem, gpu);
+    ASSERT_FALSE(variants.empty());
+    const Program program(problem, family, variants[gpu.compute_capability[0] % variants.size()]);
+    EXPECT_THAT(program.Compile(gpu.compute_capability), kIsCubin);
+  }
+}
+
+void ExpectRightOnTheCpu(const Problem& problem, const Program& program, bool tensor_ops) {
+  HostProfiler profiler;
+  Traits traits;
+  traits.tensor_ops = tensor_ops;
+  EXPECT_EQ(Verify(profiler, problem, *Emulated(problem, program), traits).mismatch, std::nullopt);
+}
+
+// One variant of each case, unless TVM_CUDNN_TEST_EVERY_VARIANT is set. The GPU's tests run them
+// all.
+TEST_P(KernelCompilationTest, IsRightWhenEmulated) {
+  Problem problem = Problem::Parse(GetParam().problem);
+  problem.n = std::min<int64_t>(problem.n, 2);
+  const Family& family = FamilyOf(GetParam());
+  const std::vector<Variant> variants = VariantsOf(family, problem, kH100);
+  ASSERT_FALSE(variants.empty());
+  for (size_t i = 0; i < variants.size(); ++i) {
+    if (i != GetParam().problem.size() % variants.size() &&
+        std::getenv("TVM_CUDNN_TEST_EVERY_VARIANT") == nullptr)
+      continue;
+    SCOPED_TRACE((PlanId{"kernels", family.name, variants[i].knobs}.ToString()));
+    ExpectRightOnTheCpu(problem, {problem, family, variants[i]},
+                        family.instruction != Family::kFma);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, KernelCompilationTest, testing::ValuesIn(Cases()));
+
+TEST(KernelSources, EachStandsAlone) {
+  for (const char* folder : {"ptx", "loaders", "mainloops", "families"}) {
+    for (const auto& entry :
+         std::filesystem::directory_iterator(Concat(KERNELS_FOLDER "/", folder))) {
+      if (entry.path().extension() != ".cuh") continue;
+      const std::string source =
+          Concat("#include \"kernels/", folder, "/", entry.path().filename().string(),
+                 "\"\n__global__ void Nothing() {}");
+      EXPECT_THAT(CompileKernel(source, {9, 0, 0}, true), kIsCubin) << source;
+    }
+  }
+}
+
+TEST(KernelSources, AttentionCompilesWithEachKindOfBias) {
+  for (const int vector : {0, 1, 2}) {
+    const KernelConfig config{{{"Input", "Float16"}, {"Bias", "Float32"}},
+                              {{"kCausal", 1},
+                               {"kDepth", 40},
+                               {"kWidth", 64},
+                               {"kVector", 8},
+                               {"kWarps", 4},
+                               {"kRowTiles", 1},
+                               {"kKeys", 64},
+                               {"kBiasVector", vector}}};
+    const std::string source =
+        "#include \"kernels/attention/attention.cuh\"\n" +
+        EntrySource("Attend", config, {"Attention", {}, 128}, {"AttentionArguments"});
+    EXPECT_THAT(CompileKernel(source, {8 + vector, 0, 0}), kIsCubin);
+  }
+}
+
+// A pointwise convolution as a split reduction: a block for each pixel and part of the channels,
+// and then one for each pixel. A thread has one filter.
+constexpr const char* kSplitSource = R"(
+  #include "kernels/common/axis.cuh"
+  #include "kernels/epilogue/fixed.cuh"
+  #include "kernels/ptx/dependent_launch.cuh"
+  namespace tvm_cudnn::kernel {
+  template <class Config>
+  struct SumPart {
+    static void Run(const Addresses& at) {
+      SyncGridDependency();
+      float sum = 0;
+      for (int c = blockIdx.x % 2; c < Config::kChannels; c += 2) {
+        float x[1], w[1];
+        LoadValues(Float32(), at[Role::kX], blockIdx.x / 2 * Config::kChannels + c, x);
+        LoadValues(Float32(), at[Role::kW], threadIdx.x * Config::kChannels + c, w);
+        sum += x[0] * w[0];
+      }
+      static_cast<float*>(at.workspace)[blockIdx.x * Config::kFilters + threadIdx.x] = sum;
+    }
+  };
+  template <class Config>
+  struct AddParts {
+    static void Run(const Addresses& at) {
+      SyncGridDependency();
+      const int offset = blockIdx.x * Config::kFilters + threadIdx.x;
+      const float* parts = static_cast<float*>(at.workspace) + blockIdx.x * Config::kFilters + offset;
+      Finish<1, 1>(typename Config::Epilogue(), at, [&](auto body) { body(0, offset, threadIdx.x); },
+                   [&](int, int) { return parts[0] + parts[Config::kFilters]; });
+    }
+  };
+  }
+)";
+
+Problem SplitProblem() {
+  return Problem::Parse("n=3 c=37 k=20 size=5x7 filter=1 layout=NHWC epilogue=bias+relu");
+}
+
+Program SplitProgram() {
+  const Problem p = SplitProblem();
+  const int64_t pixels = p.n * Product(p.size);
+  return {p,
+          {"split", Family::kFma, nullptr, 1, kSplitSource},
+          {{},
+           {{"SumPart", {}, p.k, 2 * pixels}, {"AddParts", {}, p.k, pixels}},
+           2 * pixels * p.k * 4}};
+}
+
+TEST(KernelSources, SeveralLaunchesShareOneCubinAndAreRightWhenEmulated) {
+  EXPECT_THAT(SplitProgram().Compile({9, 0, 0}),
+              testing::AllOf(testing::HasSubstr("SumPart0"), testing::HasSubstr("AddParts1")));
+  ExpectRightOnTheCpu(SplitProblem(), SplitProgram(), false);
+}
+
+TEST_F(GpuTest, SeveralLaunchesShareAWorkspace) {
+  const auto profiler = PlannerFor(kGpu).device().OpenProfiler();
+  const std::unique_ptr<Plan> plan = SplitProgram().Load(EnvironmentOf(kGpu));
+  EXPECT_EQ(Verify(*profiler, SplitProblem(), *plan, {}).mismatch, std::nullopt);
+}
+
+}  // namespace
+}  // namespace tvm_cudnn

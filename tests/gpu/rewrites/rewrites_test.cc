@@ -1,0 +1,141 @@
+#include <map>
+
+#include "backends/reference/host_device.h"
+#include "gpu_test.h"
+#include "plan/scratch.h"
+#include "problem/dtype.h"
+#include "support/text.h"
+#include "verify/verifier.h"
+
+namespace tvm_cudnn {
+namespace {
+
+class RewritesTest : public GpuTest {
+ protected:
+  using CopyOn = std::function<void(Device&, const void*, void*, Stream)>;
+
+  static std::vector<char> ResultOn(Device& device, DType dtype, int64_t from_count,
+                                    int64_t to_count, const CopyOn& copy) {
+    const auto profiler = device.OpenProfiler();
+    const GuardedBuffer source(*profiler, from_count * SizeOf(dtype), kFullAlignment);
+    const GuardedBuffer target(*profiler, to_count * SizeOf(dtype), kFullAlignment);
+    SeededValues values{dtype, 3};
+    values.levels = 100;
+    profiler->FillSeeded(source.data(), from_count, values);
+    profiler->Fill(target.data(), target.bytes(), kPoison);
+    profiler->Run([&](Stream stream) { copy(device, source.data(), target.data(), stream); });
+    EXPECT_TRUE(target.GuardsAreIntact());
+    std::vector<char> bytes(target.bytes());
+    profiler->Read(bytes.data(), target.data(), target.bytes());
+    return bytes;
+  }
+
+  static bool MatchesHost(DType dtype, int64_t from_count, int64_t to_count, const CopyOn& copy) {
+    HostDevice host;
+    return ResultOn(*RealPlatform().device, dtype, from_count, to_count, copy) ==
+           ResultOn(host, dtype, from_count, to_count, copy);
+  }
+
+  // Verifies the fastest candidate of every route. `route` must be one, fused or not.
+  static void CheckRoutes(const std::string& text, const std::string& route) {
+    SCOPED_TRACE(text);
+    const ScopedSettings precompiled({{"runtime_fusion", "false"}, {"tuning_budget_ms", "60000"}});
+    const Platform platform = RealPlatform();
+    const Problem problem = Problem::Parse(text);
+    const Report report = Decide(platform, {problem, &Policy::Current()}).report;
+    std::map<std::string, CandidateReport> fastest;
+    for (const CandidateReport& candidate : report.candidates) {
+      EXPECT_NE(candidate.outcome, Outcome::kWrong) << candidate.id << ": " << candidate.reason;
+      if (!candidate.time_us || candidate.outcome > Outcome::kRunnerUp) continue;
+      const std::string key = Join(PlanId::Parse(candidate.id).rewrites, "/");
+      CandidateReport& best = fastest.try_emplace(key, candidate).first->second;
+      if (candidate.time_us < best.time_us) best = candidate;
+    }
+    EXPECT_GT(fastest.count(route) + fastest.count("unfuse/" + route), 0U) << report.ToString();
+    for (const auto& [key, candidate] : fastest) {
+      const ScopedSettings forced({{"plan", candidate.id}, {"verify", "false"}});
+      const Decision decision = Decide(platform, {problem, &Policy::Current()});
+      const Verdict verdict =
+          Verify(*platform.device->OpenProfiler(), problem, *decision.plan, decision.traits, {7});
+      EXPECT_EQ(verdict.mismatch, std::nullopt) << candidate.id;
+    }
+  }
+};
+
+TEST_F(RewritesTest, ResizeMatchesTheHostBitForBit) {
+  const std::vector<std::pair<Extent, Extent>> shapes = {
+      {{1, 5}, {1, 8}},       {{701, 3}, {701, 8}},   {{63, 13}, {72, 16}},  {{21, 24}, {24, 24}},
+      {{99, 127}, {99, 128}}, {{7, 1509}, {7, 1500}}, {{4099, 1}, {4099, 8}}};
+  for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kFloat32}) {
+    for (const auto& [a, b] : shapes) {
+      for (const Resizing& resizing : {Resizing{dtype, a, b}, Resizing{dtype, b, a}}) {
+        EXPECT_TRUE(
+            MatchesHost(dtype, resizing.from.elements(), resizing.to.elements(),
+                        [&](Device& device, const void* source, void* target, Stream stream) {
+                          device.Resize(resizing, source, target, stream);
+                        }))
+            << Name(dtype) << " from " << resizing.from.rows << "x" << resizing.from.columns;
+      }
+    }
+  }
+}
+
+TEST_F(RewritesTest, TransposeMatchesTheHostBitForBit) {
+  const std::vector<Extent> shapes = {{2, 2},   {3, 1100}, {8, 520},  {9, 300},
+                                      {20, 36}, {65, 131}, {80, 144}, {72, 49}};
+  for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kFloat32}) {
+    for (const Extent& shape : shapes) {
+      for (const Extent& from : {shape, Extent{shape.columns, shape.rows}}) {
+        for (const int64_t between : {1, 3}) {
+          const Transposition transposition{dtype, 3, from, between};
+          const int64_t count = transposition.count * between * from.elements();
+          EXPECT_TRUE(
+              MatchesHost(dtype, count, count,
+                          [&](Device& device, const void* source, void* target, Stream stream) {
+                            device.Transpose(transposition, source, target, stream);
+                          }))
+              << Name(dtype) << " from " << from.rows << "x" << between << "x" << from.columns;
+        }
+      }
+    }
+  }
+}
+
+TEST_F(RewritesTest, FoldedPatchesAreRight) {
+  CheckRoutes("n=3 c=3 k=40 size=24x40 filter=8x8 stride=8 layout=NHWC dtype=float16",
+              "fold_patches");
+  CheckRoutes(
+      "n=2 c=8 k=24 size=103 filter=5 stride=5 layout=NWC dtype=bfloat16 epilogue=bias+gelu_tanh",
+      "fold_patches");
+  CheckRoutes("n=2 c=4 k=12 size=9x14 filter=3x3 stride=2x3 pad=1x0 layout=NHWC epilogue=bias+relu",
+              "fold_patches");
+}
+
+TEST_F(RewritesTest, PaddedChannelsAreRight) {
+  CheckRoutes(
+      "n=3 c=40 k=75 size=13x11 filter=1x1 layout=NHWC dtype=float16 epilogue=bias+residual+relu "
+      "in_place=true",
+      "pad_channels");
+  CheckRoutes(
+      "n=2 c=13 k=21 size=9x10 filter=3x3 pad=1 layout=NHWC dtype=bfloat16 epilogue=scale+bias",
+      "pad_channels");
+  CheckRoutes("n=2 c=7 k=9 size=9x10 filter=3x2 layout=NHWC epilogue=bias+residual+relu",
+              "pad_channels");
+}
+
+TEST_F(RewritesTest, ChannelsFirstRunAsChannelsLastIsRight) {
+  CheckRoutes(
+      "n=3 c=24 k=72 size=13x11 filter=3x3 pad=1 dtype=float16 epilogue=bias+residual+relu "
+      "in_place=true",
+      "channels_last");
+  CheckRoutes("n=2 c=16 k=32 size=4x6x5 filter=3x1x3 groups=2 dtype=bfloat16", "channels_last");
+  CheckRoutes("n=2 c=20 k=12 size=9x10 filter=1x1 epilogue=bias+relu", "channels_last");
+}
+
+TEST_F(RewritesTest, TransposingFoldingAndPaddingCompose) {
+  CheckRoutes("n=2 c=3 k=21 size=14x19 filter=4x4 stride=4 dtype=float16",
+              "channels_last/fold_patches/pad_channels");
+}
+
+}  // namespace
+}  // namespace tvm_cudnn
