@@ -14,7 +14,7 @@ from graphs import run_on
 from torch import nn
 from torch.nn import functional as F
 
-from tvm_cudnn.relax import from_pytorch, offload_report
+from tvm_cudnn.relax import from_pytorch, offload_report, to_float16
 
 DEVICES = pytest.mark.parametrize(
     "device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -145,3 +145,23 @@ def test_what_cannot_be_honoured_is_named():
         from_pytorch(Between(nn.BatchNorm2d(32)), torch.zeros(2, 4, 8, 8))
     with pytest.raises(TypeError, match="needs an example input"):
         from_pytorch(Between(nn.ReLU()))
+
+
+def _prelu():
+    layer = nn.PReLU(32)
+    nn.init.uniform_(layer.weight, -1, 1)
+    return layer
+
+
+@DEVICES
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("step", "make"),
+    [("elu(1.0)", nn.ELU), ("mish", nn.Mish), ("hardsigmoid", nn.Hardsigmoid), ("prelu", _prelu)],
+)
+def test_an_activation_joins_its_convolution(step, make, dtype, device):
+    network = Between(make()).to(dtype)
+    mod = from_pytorch(network.eval(), torch.zeros(2, 4, 6, 6, dtype=dtype))
+    for form in (mod, to_float16(mod)) if dtype == torch.float32 else (mod,):
+        assert [call.fused for call in offload_report(form).offloaded] == [f"bias+{step}", "bias"]
+    check(network, (2, 4, 6, 6), device, 1e-4 if dtype == torch.float32 else 2e-2)
