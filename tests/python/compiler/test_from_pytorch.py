@@ -165,3 +165,10 @@ def test_an_activation_joins_its_convolution(step, make, dtype, device):
     for form in (mod, to_float16(mod)) if dtype == torch.float32 else (mod,):
         assert [call.fused for call in offload_report(form).offloaded] == [f"bias+{step}", "bias"]
     check(network, (2, 4, 6, 6), device, 1e-4 if dtype == torch.float32 else 2e-2)
+
+
+@DEVICES
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_prelu_that_follows_no_convolution_is_right(dtype, device):
+    network = Between(nn.Sequential(nn.GroupNorm(4, 32), _prelu())).to(dtype)
+    check(network, (2, 4, 6, 6), device, 1e-4 if dtype == torch.float32 else 2e-2)

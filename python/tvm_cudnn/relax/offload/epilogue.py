@@ -51,6 +51,10 @@ class Epilogue:
             return self._is_per_channel(other) and self.append("scale", other)
         return self._absorb_factor(number, y)
 
+    def absorb_slope(self, slope: relax.Expr) -> bool:
+        fits = compat.has_shape(slope) and compat.rank_of(slope) <= compat.rank_of(self.conv)
+        return fits and self._is_per_channel(slope) and self.append("prelu", slope)
+
     def append(self, step: str, *operands: relax.Expr) -> bool:
         if len(self.steps) == _MOST_STEPS or (operands and step in self.steps):
             return False

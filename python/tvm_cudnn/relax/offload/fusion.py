@@ -8,7 +8,7 @@ from tvm import relax
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import Blocks, blocks_of, may_write_a_tensor
 from tvm_cudnn.relax.offload.epilogue import Epilogue
-from tvm_cudnn.relax.offload.steps import compound_step
+from tvm_cudnn.relax.offload.steps import compound_step, prelu_slope
 
 _LONGEST_STEP = 24  # ELU, with its series near zero, in bindings.
 
@@ -55,6 +55,9 @@ def _grow(
         if compound := compound_step(y, later, found.uses):
             step, length = compound
             absorbed = fusion.epilogue.append(step)
+        elif prelu := prelu_slope(y, later, found.uses):
+            slope, length = prelu
+            absorbed = fusion.epilogue.absorb_slope(slope)
         else:
             length = 1
             absorbed = found.uses[y] == 1 and fusion.epilogue.absorb(later[0].value, y)

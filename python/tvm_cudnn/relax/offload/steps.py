@@ -56,6 +56,33 @@ def compound_step(
     return found
 
 
+def prelu_slope(
+    x: relax.Var, bindings: list[relax.Binding], uses: Mapping[relax.Var, int]
+) -> tuple[relax.Expr, int] | None:
+    """The slope, if the leading bindings are where(x > 0, x, x * slope), and how many they are."""
+    names = [compat.operator_of(each.value) for each in bindings[:4]]
+    if uses[x] != 3 or "where" not in names:
+        return None
+    *before, choice = bindings[: names.index("where") + 1]
+    if not all(uses[each.var] == 1 and _keeps(each.value, x) for each in before):
+        return None
+    inner = {each.var: each.value for each in before}
+    condition, *branches = choice.value.args
+    test = inner.pop(condition, condition)
+    name = compat.operator_of(test).removesuffix("_equal")
+    above, below = branches if name == "greater" else branches[::-1]
+    product = inner.pop(below, below)
+    if name not in ("greater", "less") or compat.operator_of(product) != "multiply":
+        return None
+    # `to_float16` compares in float32.
+    tested = inner.pop(test.args[0], test.args[0])
+    tested = tested.args[0] if compat.operator_of(tested) == "astype" else tested
+    slopes = [arg for arg in product.args if not arg.same_as(x)]
+    is_sign = tested.same_as(x) and compat.number_of(test.args[1]) == 0
+    is_prelu = is_sign and above.same_as(x) and len(slopes) == 1 and not inner
+    return (slopes[0], len(before) + 1) if is_prelu else None
+
+
 def _keeps(call: relax.Call, x: relax.Var) -> bool:
     """Whether the result has the rank of `x`, and is a condition or at least as precise."""
     if not compat.has_shape(call) or compat.rank_of(call) != compat.rank_of(x):

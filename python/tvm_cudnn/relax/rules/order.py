@@ -14,7 +14,6 @@ from tvm_cudnn.relax.rules import (
     legalized,
     linear,
     operands,
-    prelu,
     products,
     scales,
     sinking,
@@ -35,13 +34,7 @@ def may_write(function: relax.Function) -> bool:
 
 def simplify(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
     """Folds batch norm, pads and constants. The result is as easy for TVM to build as the input."""
-    rules = (
-        legalized.recognize,
-        *canonical.RULES,
-        activations.recognize,
-        prelu.recognize,
-        operands.absorb_pad,
-    )
+    rules = (legalized.recognize, *canonical.RULES, activations.recognize, operands.absorb_pad)
     function = sweep(mod, tidy(function), (*_BASE, *rules, products.unbroadcast))
     return sweep(mod, function, scales.RULES)
 

@@ -41,38 +41,45 @@ __global__ void Copy(int64_t count, const void* source, void* target, CopyAxes a
   });
 }
 
-// It almost never runs, so it stays out of line.
-__device__ __noinline__ float SumAgain(const FlatConvolution& convolution, const Operands& operands,
-                                       int64_t offset) {
-  const auto* first = static_cast<const __half*>(operands[convolution.inputs[0]]);
-  const auto* second = static_cast<const __half*>(operands[convolution.inputs[1]]);
-  float sum = 0;
-  convolution.ForEachProductBeforeEpilogue(offset, [&](int64_t i, int64_t j) {
-    sum += __half2float(first[i]) * __half2float(second[j]);
-  });
-  return sum;
+// For a vector with an infinite float16 sum, which may be finite in float32. It almost never runs.
+__device__ __forceinline__ void SumAgainAndFinish(const FlatConvolution& convolution,
+                                                  const FlatEpilogue& epilogue,
+                                                  const Operands& operands, const void* sums,
+                                                  int64_t first, int count) {
+  const auto* left = static_cast<const __half*>(operands[convolution.inputs[0]]);
+  const auto* right = static_cast<const __half*>(operands[convolution.inputs[1]]);
+#pragma unroll 1
+  for (int64_t offset = first; offset < first + count; ++offset) {
+    float sum[1] = {__half2float(static_cast<const __half*>(sums)[offset])};
+    if (isinf(sum[0])) {
+      sum[0] = 0;
+      convolution.ForEachProductBeforeEpilogue(offset, [&](int64_t i, int64_t j) {
+        sum[0] += __half2float(left[i]) * __half2float(right[j]);
+      });
+    }
+    kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, sum);
+  }
 }
 
-// The bound on blocks keeps SumAgain from lowering the occupancy.
+// The bound on blocks keeps SumAgainAndFinish from lowering the occupancy. A thread has one vector:
+// with a loop around this, or a call in it, the compiler spills every value to local memory.
 template <typename Real, int kCount>
 __global__ void __launch_bounds__(kBlockThreads, 4)
-    Epilogue(int64_t vectors, const __grid_constant__ FlatEpilogue epilogue,
+    Epilogue(const __grid_constant__ FlatEpilogue epilogue,
              const __grid_constant__ Operands operands, DType sums_dtype, const void* sums,
              const __grid_constant__ std::optional<FlatConvolution> origin) {
-  ForEachIndex(vectors, [&](int64_t i) {
-    const int64_t offset = i * kCount;
-    Real values[kCount];
-    LoadValues(kernel::AnyType{sums_dtype}, sums, offset, values);
-    if constexpr (std::is_same_v<Real, float>) {
+  const int64_t offset = (int64_t{blockIdx.x} * kBlockThreads + threadIdx.x) * kCount;
+  if (offset >= epilogue.elements) return;
+  Real values[kCount];
+  LoadValues(kernel::AnyType{sums_dtype}, sums, offset, values);
+  if constexpr (std::is_same_v<Real, float>) {
+    bool overflowed = false;
 #pragma unroll
-      for (int j = 0; j < kCount; ++j) {
-        if (isinf(values[j]) && origin) {
-          values[j] = SumAgain(*origin, operands, offset + j);
-        }
-      }
-    }
-    kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, values);
-  });
+    for (const float value : values) overflowed |= isinf(value);
+    if (overflowed && origin)
+      return SumAgainAndFinish(*origin, epilogue, operands, sums, offset, kCount);
+  }
+  kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, values);
 }
 
 }  // namespace
@@ -99,8 +106,11 @@ void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operan
                     cudaStream_t stream) {
   const auto origin = sums.origin != nullptr ? std::optional(*sums.origin) : std::nullopt;
   const auto launch = [&](auto function, int length) {
-    LaunchOver(epilogue.elements / length, stream, function, epilogue, operands, sums.dtype,
-               sums.data, origin);
+    const int64_t blocks = (epilogue.elements / length + kBlockThreads - 1) / kBlockThreads;
+    if (blocks == 0) return;
+    function<<<blocks, kBlockThreads, 0, stream>>>(epilogue, operands, sums.dtype, sums.data,
+                                                   origin);
+    CheckStatus(cudaGetLastError(), "launching a kernel");
   };
   const int64_t run = epilogue.channel_stride == 1 ? epilogue.channels : epilogue.channel_stride;
   if (IsInteger(sums.dtype) || sums.dtype == DType::kFloat64) {
