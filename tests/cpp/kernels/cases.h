@@ -2,6 +2,8 @@
 #ifndef TVM_CUDNN_TESTS_CPP_KERNELS_CASES_H_
 #define TVM_CUDNN_TESTS_CPP_KERNELS_CASES_H_
 
+#include <gtest/gtest.h>
+
 #include <algorithm>
 #include <ostream>
 #include <string>
@@ -87,6 +89,10 @@ inline std::vector<Case> Cases() {
       {"dense",
        "n=3 c=48 k=64 size=9001 filter=4 pad=5 layout=NWC dtype=float16 epilogue=residual"},
   };
+}
+
+inline std::string CaseName(const testing::TestParamInfo<Case>& info) {
+  return info.param.family + "_" + std::to_string(info.index);
 }
 
 inline const Family& FamilyOf(const Case& test) {

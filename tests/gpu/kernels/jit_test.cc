@@ -15,17 +15,26 @@ namespace {
 
 const auto kIsCubin = testing::StartsWith("\177ELF");
 
-class KernelCompilationTest : public testing::TestWithParam<Case> {};
+class KernelCompilationTest : public testing::TestWithParam<Case> {
+ protected:
+  /// One of them, which changes from case to case and with `turn`, unless all are asked for.
+  static std::vector<Variant> Some(const std::vector<Variant>& variants, int turn) {
+    EXPECT_FALSE(variants.empty());
+    if (variants.empty() || std::getenv("TVM_CUDNN_TEST_EVERY_VARIANT") != nullptr) return variants;
+    for (const Case& test : Cases()) turn += test.problem < GetParam().problem ? 1 : 0;
+    return {variants[turn % variants.size()]};
+  }
+};
 
 TEST_P(KernelCompilationTest, CompilesForAmpereHopperAndBlackwell) {
   const Problem problem = Problem::Parse(GetParam().problem);
   const Family& family = FamilyOf(GetParam());
   for (const Gpu& gpu : {kA100, kH100, kB200}) {
     if (!family.RunsOn(gpu.compute_capability)) continue;
-    const std::vector<Variant> variants = VariantsOf(family, problem, gpu);
-    ASSERT_FALSE(variants.empty());
-    const Program program(problem, family, variants[gpu.compute_capability[0] % variants.size()]);
-    EXPECT_THAT(program.Compile(gpu.compute_capability), kIsCubin);
+    for (const Variant& variant :
+         Some(VariantsOf(family, problem, gpu), gpu.compute_capability[0])) {
+      EXPECT_THAT(Program(problem, family, variant).Compile(gpu.compute_capability), kIsCubin);
+    }
   }
 }
 
@@ -36,25 +45,17 @@ void ExpectRightOnTheCpu(const Problem& problem, const Program& program, bool te
   EXPECT_EQ(Verify(profiler, problem, *Emulated(problem, program), traits).mismatch, std::nullopt);
 }
 
-// One variant of each case, unless TVM_CUDNN_TEST_EVERY_VARIANT is set. The GPU's tests run them
-// all.
 TEST_P(KernelCompilationTest, IsRightWhenEmulated) {
   Problem problem = Problem::Parse(GetParam().problem);
   problem.n = std::min<int64_t>(problem.n, 2);
   const Family& family = FamilyOf(GetParam());
-  const std::vector<Variant> variants = VariantsOf(family, problem, kH100);
-  ASSERT_FALSE(variants.empty());
-  for (size_t i = 0; i < variants.size(); ++i) {
-    if (i != GetParam().problem.size() % variants.size() &&
-        std::getenv("TVM_CUDNN_TEST_EVERY_VARIANT") == nullptr)
-      continue;
-    SCOPED_TRACE((PlanId{"kernels", family.name, variants[i].knobs}.ToString()));
-    ExpectRightOnTheCpu(problem, {problem, family, variants[i]},
-                        family.instruction != Family::kFma);
+  for (const Variant& variant : Some(VariantsOf(family, problem, kH100), 0)) {
+    SCOPED_TRACE((PlanId{"kernels", family.name, variant.knobs}.ToString()));
+    ExpectRightOnTheCpu(problem, {problem, family, variant}, family.instruction != Family::kFma);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(All, KernelCompilationTest, testing::ValuesIn(Cases()));
+INSTANTIATE_TEST_SUITE_P(All, KernelCompilationTest, testing::ValuesIn(Cases()), CaseName);
 
 TEST(KernelSources, EachStandsAlone) {
   for (const char* folder : {"ptx", "loaders", "mainloops", "families"}) {

@@ -72,7 +72,7 @@ TEST_P(FamilyTest, EveryVariantIsRight) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(All, FamilyTest, testing::ValuesIn(Cases()));
+INSTANTIATE_TEST_SUITE_P(All, FamilyTest, testing::ValuesIn(Cases()), CaseName);
 
 TEST_F(KernelTest, ThePrecompiledKernelsAreRight) {
   const std::string shape = "n=3 c=5 k=7 size=11x13 filter=3x2 stride=1x2 dtype=float16 ";
@@ -138,11 +138,12 @@ TEST_F(KernelTest, BackToBackCallsSeeEachOthersResults) {
     const auto profiler = PlannerFor(kGpu).device().OpenProfiler();
     const auto chain = [&](int waits, int calls_between) {
       const Scratch scratch(*profiler, problem, 5, Alignment::kGenerous);
+      const GuardedBuffer workspace(*profiler, decision.plan->workspace_bytes());
       Operands operands = scratch.operands();
       for (int wait = 0; wait < waits; ++wait) {
         profiler->Run([&](Stream stream) {
           for (int call = 0; call < calls_between; ++call) {
-            decision.plan->Run(operands, nullptr, stream);
+            decision.plan->Run(operands, workspace.data(), stream);
             std::swap(operands[Role::kX], operands[Role::kY]);
           }
         });
