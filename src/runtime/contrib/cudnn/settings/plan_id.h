@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <initializer_list>
 #include <map>
 #include <string>
 #include <string_view>
@@ -15,8 +14,8 @@ inline constexpr std::array<std::string_view, 5> kBackendNames = {"classic", "ge
                                                                   "kernels", "reference"};
 
 /// Every name that a release has used, since rules and stores outlive releases.
-inline constexpr std::initializer_list<std::string_view> kKernelNames = {
-    "dense", "direct", "few_inputs", "few_outputs", "grouped"};
+inline constexpr std::array kKernelNames = {"dense", "direct", "few_inputs", "few_outputs",
+                                            "grouped"};
 inline constexpr std::array<std::string_view, 6> kRewriteNames = {
     "as_forward", "channels_last", "fold_patches", "pad_channels", "split_batch", "unfuse"};
 
