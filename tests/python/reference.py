@@ -17,7 +17,7 @@ ACTIVATIONS = {
     "hardswish": lambda v: v * np.clip(v / 6 + 0.5, 0, 1),
     "hardsigmoid": lambda v: np.clip(v / 6 + 0.5, 0, 1),
     "elu(0.5)": lambda v: np.maximum(v, 0) + 0.5 * np.expm1(np.minimum(v, 0)),
-    "mish": lambda v: v * np.tanh(np.logaddexp(v, 0)),
+    "mish": lambda v: v * np.tanh(np.maximum(v, 0) + np.log1p(np.exp(-np.abs(v)))),
 }
 
 

@@ -85,7 +85,7 @@ def test_a_layer_keeps_its_nodes_name(tmp_path):
     report = offload_report(from_onnx(tmp_path / "a model.onnx"))
     assert report.offloaded[0].variable == '/dec/conv "é".0'
     assert report.kernels[-1].layer == "*/ two\nlines"
-    assert "'*/ two\\nlines'" in str(report)
+    assert "main: */ two\\nlines: " in str(report)
 
 
 @pytest.mark.parametrize(
