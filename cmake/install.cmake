@@ -1,8 +1,9 @@
 # The core library, its headers and the CMake package. A wheel and `cmake --install` have the same
 # layout, in which find_package looks under PREFIX/tvm_cudnn.
 
-# In a wheel, tvm-ffi and NVIDIA's packages are neighbours. Otherwise they stay where they were found.
-set(run_path $ORIGIN/../../tvm_ffi/lib $ORIGIN/../../nvidia/cudnn/lib $ORIGIN/../../nvidia/cu13/lib)
+# In a wheel, tvm-ffi, TVM and NVIDIA's packages are neighbours. Otherwise they stay where they were found.
+set(run_path $ORIGIN/../../tvm_ffi/lib $ORIGIN/../../tvm/lib
+  $ORIGIN/../../nvidia/cudnn/lib $ORIGIN/../../nvidia/cu13/lib)
 if(NOT SKBUILD)
   cmake_path(GET ffi_library PARENT_PATH ffi_library_dir)
   cmake_path(GET ffi_library_dir PARENT_PATH ffi_root)

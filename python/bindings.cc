@@ -6,6 +6,8 @@
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
 #include "problem/tensor.h"
+#include "registry/manifest.h"
+#include "registry/planners.h"
 #include "settings/variables.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -207,6 +209,18 @@ void BindBench(py::module_& m) {
       Unlocked());
 }
 
+void BindModels(py::module_& m) {
+  m.def("read_manifest",
+        [](const py::bytes& folder) { return Manifest::Read(std::string(folder)).text; });
+  m.def("settings_for", [](const py::bytes& folder) { return SettingsFor(std::string(folder)); });
+  // `call` takes a stream, and must need no tuning.
+  m.def("time_call", [](const std::string& device, const py::function& call, int repeats) {
+    const auto profiler = PlannerFor(ParseDevice(device)).device().OpenProfiler();
+    return profiler->Time([&](Stream stream) { call(reinterpret_cast<uintptr_t>(stream)); },
+                          repeats);
+  });
+}
+
 void BindRuntime(py::module_& m) {
   m.def("init", &Init);
   m.def("add_library_folder", &AddLibraryFolder);
@@ -251,5 +265,6 @@ PYBIND11_MODULE(_core, m) {
   tvm_cudnn::BindSettings(m);
   tvm_cudnn::BindStore(m);
   tvm_cudnn::BindBench(m);
+  tvm_cudnn::BindModels(m);
   tvm_cudnn::BindRuntime(m);
 }

@@ -7,3 +7,6 @@ find_path(TVM_LIBRARY_DIR libtvm_runtime.so REQUIRED DOC "The lib folder of the 
 add_executable(run run.cc)
 target_link_libraries(run PRIVATE tvm_cudnn::tvm_cudnn ${CMAKE_DL_LIBS})
 set_target_properties(run PROPERTIES BUILD_RPATH ${TVM_LIBRARY_DIR})
+
+add_executable(model model.cc)
+target_link_libraries(model PRIVATE tvm_cudnn::tvm_cudnn)

@@ -9,6 +9,7 @@ from typing import Any
 
 import tvm_ffi
 
+MODEL_ALIGNMENT = 64  # Of a compiled model's inputs, in bytes.
 _DLPACK_CUDA = 2
 _DLPACK_READ_ONLY = 1
 _STRIDES_OFFSET = 32  # In a DLTensor.
@@ -78,6 +79,21 @@ class Library:
             raise ValueError("out is read-only")
         return tvm_ffi.from_dlpack(capsule)
 
+    def dense(self, array: Any) -> Any:
+        """The array, or else a copy, in row-major order and on a GPU with MODEL_ALIGNMENT."""
+        return array
+
+    def adopt(self, tensor: Any, like: Any) -> Any:
+        """A TVM tensor as an array of this library, if it has a way to take one."""
+        if not hasattr(like, "__array_namespace__"):
+            return tensor
+        tensor.device.sync()
+        return like.__array_namespace__().from_dlpack(tensor)
+
+    def stream_of(self, array: Any) -> AbstractContextManager[object]:
+        """Puts packed calls on the stream of the library's own work on a GPU array."""
+        return self.context(array)
+
     def call_directly(self, packed: tvm_ffi.Function, spec: str, arrays: tuple[Any, ...]) -> bool:
         """Makes the call if the arrays need no export, which saves host time."""
         return False
@@ -101,6 +117,12 @@ def is_on_gpu(array: Any) -> bool:
 
 
 class NumPy(Library):
+    def dense(self, array: Any) -> Any:
+        return array if array.flags.c_contiguous else array.copy(order="C")
+
+    def adopt(self, tensor: Any, like: Any) -> Any:
+        return tensor.numpy()
+
     def empty_like(self, array: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
         module = sys.modules[self.name]
         try:
@@ -114,6 +136,13 @@ class NumPy(Library):
 
 
 class CuPy(NumPy):
+    def dense(self, array: Any) -> Any:
+        fits = array.flags.c_contiguous and array.data.ptr % MODEL_ALIGNMENT == 0
+        return array if fits else array.copy(order="C")
+
+    def adopt(self, tensor: Any, like: Any) -> Any:
+        return sys.modules["cupy"].from_dlpack(tensor)
+
     def empty_like(self, array: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
         with array.device:
             return super().empty_like(array, shape, dtype)

@@ -58,6 +58,17 @@ class PyTorch(_arrays.Library):
         _increment_version((array,))
         return array
 
+    def dense(self, array: Any) -> Any:
+        fits = array.is_contiguous() and array.data_ptr() % _arrays.MODEL_ALIGNMENT == 0
+        return array if fits else array.clone(memory_format=torch.contiguous_format)
+
+    def adopt(self, tensor: Any, like: Any) -> Any:
+        return torch.from_dlpack(tensor)
+
+    def stream_of(self, array: Any) -> AbstractContextManager[object]:
+        stream = torch.cuda.current_stream(array.device).cuda_stream
+        return tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", array.device.index), stream)
+
     def call_directly(self, packed: tvm_ffi.Function, spec: str, arrays: tuple[Any, ...]) -> bool:
         for array in arrays:
             if (

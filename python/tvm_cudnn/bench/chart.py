@@ -1,4 +1,4 @@
-"""A run as a chart: each layer's times on a log scale, and our speed-up over its best peer."""
+"""Charts: of a benchmark, each layer's times and our speed-up; of a model, where its time goes."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ _PEER_STYLES = {
 }
 _ROW_INCHES = 0.3
 _LONGEST_LABEL = 64
+_MOST_BARS = 40
 
 
 def _as_typed(texts: list[str]) -> tuple[list[str], dict[str, Any]]:
@@ -44,7 +45,7 @@ def _label(layer: Record) -> str:
     name, half = str(layer["name"]), _LONGEST_LABEL // 2
     if len(name) > _LONGEST_LABEL:
         name = f"{name[:half]}…{name[-half:]}"
-    return name if layer["count"] == 1 else f"{name} (x{layer['count']})"
+    return name if layer.get("count", 1) == 1 else f"{name} (x{layer['count']})"
 
 
 def _mark(axes: Any, layers: list[Record], name: str, shift: float = 0, **style: Any) -> None:
@@ -122,4 +123,39 @@ def draw(run: Record) -> Any:
         legend.update(zip(labels, handles, strict=True))
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=7, frameon=False)
     figure.supxlabel(f"{table.machine(run)}\n{table.ceilings(run)}", size=9, color="#555555")
+    return figure
+
+
+def draw_profile(layers: list[Record], title: str) -> Any:
+    """The costliest calls, in the model's order."""
+    ranked = sorted(range(len(layers)), key=lambda place: -layers[place]["time_us"])
+    shown = [layers[place] for place in sorted(ranked[:_MOST_BARS])]
+    figure = Figure((11, len(shown) * _ROW_INCHES + 2), dpi=130, layout="constrained")
+    axes = figure.subplots()
+    for kind, color, label in (
+        ("convolution", _OURS, "Convolution"),
+        ("kernel", "#E69F00", "Other kernel"),
+    ):
+        if bars := {row: each["time_us"] for row, each in enumerate(shown) if each["kind"] == kind}:
+            axes.barh(list(bars), list(bars.values()), 0.7, color=color, label=label)
+    if floors := [(each["floor_us"], row) for row, each in enumerate(shown) if each["floor_us"]]:
+        times, rows = zip(*floors, strict=True)
+        axes.scatter(times, rows, s=200, marker="|", color="black", label="Floor", zorder=3)
+    for row, each in enumerate(shown):
+        text = f"{each['share']:.1%}  ({each['time_us']:.1f} µs)"
+        axes.text(1.01, row, text, va="center", size=9, transform=axes.get_yaxis_transform())
+    labels, style = _as_typed([_label(each) for each in shown])
+    axes.set_yticks(range(len(shown)), labels, **style)
+    axes.set_ylim(max(len(shown), 1) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    rest = [layers[place]["share"] for place in ranked[_MOST_BARS:]]
+    hidden = (
+        f". The {len(rest)} shorter calls that are left out take {sum(rest):.1%}" if rest else ""
+    )
+    axes.set_xlabel(f"Time in µs, in the model's order{hidden}")
+    (title,), style = _as_typed([title])
+    figure.suptitle(title.replace(". ", ".\n"), size=11, weight="bold", **style)
+    if shown:
+        figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

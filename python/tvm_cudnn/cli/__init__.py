@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import tvm_cudnn
 from tvm_cudnn import _core
-from tvm_cudnn.cli import bench, doctor, plans, problems, usage
+from tvm_cudnn.cli import bench, compile, doctor, plans, problems, profile, usage
 from tvm_cudnn.cli.common import setting_flags
 
 
@@ -29,13 +29,17 @@ def _shared_flags() -> argparse.ArgumentParser:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("tvm-cudnn", description="Run, explain and tune convolutions.")
+    parser = argparse.ArgumentParser(
+        "tvm-cudnn", description="Compile, tune, run and profile models and convolutions."
+    )
     parser.add_argument("--version", action="version", version=tvm_cudnn.__version__)
     parser.set_defaults(judges_settings=False)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     shared = _shared_flags()
     doctor.add_command(commands, shared)
+    compile.add_command(commands, shared)
     problems.add_commands(commands, shared)
+    profile.add_command(commands, shared)
     plans.add_command(commands, shared)
     bench.add_command(commands, shared)
     usage.add_to(parser)

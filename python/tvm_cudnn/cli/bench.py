@@ -4,7 +4,6 @@ import argparse
 import importlib
 import importlib.util
 import json
-import math
 import os
 import pathlib
 import sys
@@ -16,7 +15,8 @@ from tvm_cudnn._core import Layer
 from tvm_cudnn.bench import frameworks, results, table
 from tvm_cudnn.bench.results import PEERS, Record
 from tvm_cudnn.bench.run import describe_run, measure_layer
-from tvm_cudnn.cli.common import Commands, read_layers
+from tvm_cudnn.cli import figure_flags
+from tvm_cudnn.cli.common import Commands, check_writable, read_layers
 
 
 def _choose_peers(text: str | None) -> list[str]:
@@ -38,19 +38,6 @@ def _read_workloads(words: list[str]) -> list[tuple[str, list[Layer]]]:
     if all(map(os.path.exists, words)):
         return [(os.path.basename(path), read_layers([path])) for path in words]
     return [("problem", read_layers(words))]
-
-
-def _check_flags(args: argparse.Namespace) -> None:
-    for flag, rate in (("--peak-tflops", args.peak_tflops), ("--peak-gbps", args.peak_gbps)):
-        if rate is not None and not 0 < rate < math.inf:
-            raise ValueError(f"{flag} must be a positive number, not {rate}")
-    for flag, path in (("--output", args.output), ("--chart", args.chart)):
-        if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
-            raise ValueError(f"{flag}: cannot write {path}")
-    if args.chart and args.chart.suffix not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"--chart must end in .png, .svg or .pdf, not {args.chart}")
-    if args.chart and not importlib.util.find_spec("matplotlib"):
-        raise ValueError("--chart needs matplotlib: pip install 'tvm-cudnn[chart]'")
 
 
 def _save(run: Record, path: pathlib.Path | None) -> None:
@@ -112,7 +99,9 @@ def _bench(args: argparse.Namespace) -> bool:
     def show(text: str) -> None:
         print(text, file=sys.stderr if args.json else sys.stdout, flush=True)
 
-    _check_flags(args)
+    if args.output:
+        check_writable("--output", args.output)
+    figure_flags.check(args)
     run = _load(args, show) if args.from_json else _measure(args, show)
     if args.json:
         print(json.dumps(run, indent=2), flush=True)
@@ -134,10 +123,7 @@ def add_command(commands: Commands, shared: argparse.ArgumentParser) -> None:
     )
     for flag, purpose in (
         ("--output", "write the JSON to this file, after every layer"),
-        ("--chart", "draw a chart in this .png, .svg or .pdf file"),
         ("--from-json", "show a saved run, which needs no GPU"),
     ):
         parser.add_argument(flag, type=pathlib.Path, metavar="PATH", help=purpose)
-    for flag, unit in (("--peak-tflops", "TFLOP/s"), ("--peak-gbps", "GB/s")):
-        purpose = f"the floor's ceiling in {unit} (default: measured)"
-        parser.add_argument(flag, type=float, metavar="RATE", help=purpose)
+    figure_flags.add_to(parser)

@@ -6,12 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from tvm_cudnn import _core, _runtime, _settings
+from tvm_cudnn import _core, _folder, _parallel, _runtime
 from tvm_cudnn._core import Layer, Report
 from tvm_cudnn._text import printable
 from tvm_cudnn.cli.table import table
@@ -26,7 +26,10 @@ Row = dict[str, Any]
 
 def add_problems_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "problems", nargs="+", metavar="PROBLEM", help="a problem line, or a workload file"
+        "problems",
+        nargs="+",
+        metavar="PROBLEM",
+        help="a problem line, a workload file, or a compiled model's folder",
     )
 
 
@@ -35,10 +38,27 @@ def setting_flags(args: argparse.Namespace) -> dict[str, str]:
     return {name: text for name, text in given.items() if text is not None}
 
 
+def check_writable(flag: str, path: Path) -> None:
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(f"{flag}: cannot write {path}")
+
+
+def refuse_a_model_file(path: str) -> None:
+    if path.lower().endswith((".onnx", ".pt2")) and not os.path.isdir(path):
+        raise ValueError(f"{path} is a model: make a folder of it with tvm-cudnn compile")
+
+
+def _read_workload(path: str) -> list[Layer]:
+    refuse_a_model_file(path)
+    if os.path.isfile(os.path.join(path, _folder.MANIFEST)):
+        path = os.path.join(path, _folder.WORKLOAD)
+    return _runtime.read_workload(path)
+
+
 def read_layers(words: Sequence[str]) -> list[Layer]:
     keys = [word for word in words if "=" in word and not os.path.exists(word)]
     if not keys:
-        return [layer for path in words for layer in _runtime.read_workload(path)]
+        return [layer for path in words for layer in _read_workload(path)]
     lines = [word for word in keys if re.search(r"(^|\s)size=", word, re.IGNORECASE)]
     if len(lines) > 1 or any(map(os.path.isfile, words)):
         raise ValueError("give either one problem line, or workload files with a problem a line")
@@ -62,45 +82,39 @@ def for_each_layer(
     args: argparse.Namespace,
     handle: Callable[[Layer, str], tuple[Row, list[str]]],
     heading: Sequence[str] = (),
+    layers: Sequence[Layer] | None = None,
+    quietly: bool = False,
 ) -> bool:
     """Print the row or the cells that `handle` gives for each layer. True if no row has an error.
 
     With no heading, a layer's one cell is a paragraph. A layer that fails does not stop the others.
+    `quietly` prints nothing unless one fails.
     """
-    layers = read_layers(args.problems)
+    layers = read_layers(args.problems) if layers is None else layers
     device = args.device or _runtime.default_device()
     _core.environment(device)  # A device that cannot be used fails once, not for each layer.
-    settings = _settings.snapshot()
 
     def attempt(layer: Layer) -> tuple[Row, list[str]]:
         try:
-            with _settings.restored(settings):
-                row, cells = handle(layer, device)
+            row, cells = handle(layer, device)
         except (RuntimeError, ValueError) as error:
             row = {"problem": str(layer.problem), "error": str(error)}
             cells = ["FAILED", *[""] * (len(heading) - 1)] if heading else [f"FAILED  {error}"]
         return {"name": layer.name, "count": layer.count, "error": None, **row}, cells
 
     results = []
-    # While one layer is timed, which has the GPU to itself, others can compile.
-    pool = ThreadPoolExecutor(min((os.cpu_count() or 1) // 4 + 1, 4))
-    try:
-        attempts = pool.map(attempt, layers)
-        for row, cells in tqdm(
-            attempts, total=len(layers), unit="layer", disable=None, leave=False
-        ):
+    with _parallel.mapped(attempt, layers) as attempts:
+        for row, cells in attempts:
             results.append((row, cells))
             if not args.json and not heading:
                 tqdm.write(
                     ": ".join(filter(None, [printable(row["name"]), *cells])), file=sys.stdout
                 )
-    finally:
-        # Ctrl-C reaches only this thread, and the others may be in a long search.
-        _core.interrupt_all_threads(len(results) < len(layers))
-        pool.shutdown(cancel_futures=True)
-        _core.interrupt_all_threads(False)
+    succeeded = not any(row["error"] for row, _ in results)
+    if quietly and succeeded:
+        return True
     if args.json:
         print(json.dumps([row for row, _ in results], indent=2))
     elif heading:
         _print_table(heading, results)
-    return not any(row["error"] for row, _ in results)
+    return succeeded

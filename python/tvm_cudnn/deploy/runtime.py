@@ -1,4 +1,4 @@
-"""Runs exported models on a host that has TVM's runtime, with or without its compiler."""
+"""Loads an export into TVM's virtual machine."""
 
 import ctypes
 import functools
@@ -9,8 +9,6 @@ import tvm
 from tvm.runtime.vm import VirtualMachine
 
 from tvm_cudnn import _core, _tvm
-
-__all__ = ["load", "prepare_cuda"]
 
 
 @functools.cache
@@ -33,13 +31,18 @@ def prepare_cuda() -> None:
     tvm.get_global_func("tvm_cudnn.deploy.register_kernel_compiler")()
 
 
+def make_current(device: tvm.runtime.Device) -> None:
+    if device.type == "cuda":
+        tvm.get_global_func("__tvm_set_device")(device.dlpack_device_type(), device.index)
+
+
 def load(path: str | os.PathLike[str], device: tvm.runtime.Device) -> VirtualMachine:
     """The virtual machine of a library that `export_library` wrote. A GPU becomes current."""
     if not os.path.isfile(path):
         raise ValueError(f"the export {os.fspath(path)} is not a file")
     if device.type == "cuda":
         prepare_cuda()
-        tvm.get_global_func("__tvm_set_device")(device.dlpack_device_type(), device.index)
+        make_current(device)
     try:
         return VirtualMachine(tvm.runtime.load_module(os.path.abspath(path)), device)
     except (AttributeError, RuntimeError, ValueError) as error:
