@@ -9,7 +9,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from tvm_cudnn import _core
 
@@ -25,6 +25,7 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
     "Min": min,
     "Max": max,
 }
+Layer: TypeAlias = tuple[str, _core.Problem | None]
 
 
 class Input(NamedTuple):
@@ -91,9 +92,9 @@ class Folder:
             return None
         return {i.name: tuple(_evaluate(e, values) for e in i.shape) for i in self.inputs}
 
-    def layers(self, symbols: Mapping[str, int]) -> list[tuple[str, _core.Problem | None]]:
+    def layers(self, symbols: Mapping[str, int]) -> list[Layer]:
         """Each convolution in order, with its problem if that can be told without a run."""
-        layers: list[tuple[str, _core.Problem | None]] = []
+        layers: list[Layer] = []
         for layer in self._layers:
             try:
                 extents = [_evaluate(formula, symbols) for formula in layer["extents"]]
@@ -126,6 +127,9 @@ def _evaluate(formula: Any, symbols: Mapping[str, int]) -> int:
 
 
 def check_replaceable(path: Path) -> None:
+    above = next((parent for parent in path.resolve().parents if parent.exists()), path)
+    if not above.is_dir() or not os.access(above, os.W_OK):
+        raise ValueError(f"cannot write {path}, since {above} is not a writable folder")
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     try:

@@ -20,7 +20,10 @@ NEEDS = {
     "CuPy": (r"\bcupy\b", lambda: importlib.util.find_spec("cupy")),
     "TVM's compiler": (r"\bmod\b", lambda: HAS_COMPILER),
     "a GPU": (r"\bcupy\b|\.cuda\b|device=.cuda", tvm_cudnn.cuda_available),
-    "the reader's model or data": (r"\(model\.|\(weights\)|\(image\b|\bload\w*\(", lambda: False),
+    "the reader's model or data": (
+        r"\(model\.|\(weights\)|\(image\b|\bModel\(|\bload\w*\(",
+        lambda: False,
+    ),
 }
 
 

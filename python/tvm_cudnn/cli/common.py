@@ -44,7 +44,7 @@ def check_writable(flag: str, path: Path) -> None:
 
 
 def refuse_a_model_file(path: str) -> None:
-    if path.lower().endswith((".onnx", ".pt2")) and not os.path.isdir(path):
+    if path.lower().endswith((".onnx", ".pt2")) and os.path.isfile(path):
         raise ValueError(f"{path} is a model: make a folder of it with tvm-cudnn compile")
 
 

@@ -23,6 +23,7 @@ from tvm_cudnn.cli.table import table
 def folder_in(args: argparse.Namespace, *flags: str) -> Folder | None:
     """The folder that the command was given, if any. `flags` are those that need one."""
     words = args.problems
+    refuse_a_model_file(words[0])
     if len(words) == 1 and (os.path.isdir(words[0]) or any(getattr(args, f) for f in flags)):
         return open_folder(args, words[0])
     if any(map(os.path.isdir, words)) or any(getattr(args, flag) for flag in flags):

@@ -11,7 +11,7 @@ import tvm
 import tvm_ffi
 
 from tvm_cudnn import _core, _settings
-from tvm_cudnn._folder import Folder
+from tvm_cudnn._folder import Folder, Layer
 from tvm_cudnn.bench.floor import floor
 from tvm_cudnn.bench.results import Record
 from tvm_cudnn.deploy import runtime
@@ -50,6 +50,18 @@ def _record(folder: Folder, device: tvm.runtime.Device, inputs: Sequence[Any]) -
     machine.set_instrument(watch)
     machine["main"](*inputs)
     return [c for c in calls if any(isinstance(each, tvm_ffi.Tensor) for each in c.arguments)]
+
+
+def _take_layer(layers: list[Layer], call: _Call) -> Layer:
+    """The first one left that has the call's x, w and y."""
+    _spec, x, w, *_, y = call.arguments
+    for place, (_name, problem) in enumerate(layers):
+        shapes = (
+            [shape for *_, shape in _core.describe_operands(problem).values()] if problem else []
+        )
+        if not shapes or [*shapes[:2], shapes[-1]] == [list(each.shape) for each in (x, w, y)]:
+            return layers.pop(place)
+    return call.name, None
 
 
 def _time_us(call: _Call, device: tvm.runtime.Device, name: str) -> float:
@@ -93,12 +105,12 @@ def measure(
     peak = functools.cache(
         lambda dtype: tflops or (_core.peak_tflops(dtype, device) if on_gpu else None)
     )
-    rows, layers = [], iter(folder.layers(symbols))
+    rows, layers = [], folder.layers(symbols)
     with _settings.including(folder.settings()):
         # In the model's order, so that each call finds the values that the one before has left.
         for call in _record(folder, model.device, tensors):
             is_layer = call.name.startswith("tvm_cudnn.conv.")
-            name, problem = next(layers, (call.name, None)) if is_layer else (call.name, None)
+            name, problem = _take_layer(layers, call) if is_layer else (call.name, None)
             row: Record = {
                 "name": name,
                 "kind": "convolution" if is_layer else "kernel",

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,10 @@ def read(path: Path, shapes: Shapes) -> ModelFile:
     package, reader = ("torch", _read_pt2) if suffix == ".pt2" else ("onnx", _read_onnx)
     if importlib.util.find_spec(package) is None:
         raise RuntimeError(f"reading {path} needs {package}: pip install {package}")
-    return reader(path, shapes)
+    with warnings.catch_warnings():
+        # PyTorch warns of its own loader's doings, which no user can change.
+        warnings.filterwarnings("ignore", module=r"torch\.|copyreg")
+        return reader(path, shapes)
 
 
 def _read_onnx(path: Path, shapes: Shapes) -> ModelFile:

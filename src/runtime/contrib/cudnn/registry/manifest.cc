@@ -32,6 +32,9 @@ void Fill(Manifest& manifest, const std::filesystem::path& folder) {
                             ": upgrade tvm-cudnn, or compile the model again"));
   }
   manifest.device = json::Text(json::Member(root, "device"));
+  if (manifest.device != "cpu" && manifest.device != "cuda") {
+    throw ValueError("its device must be cpu or cuda, not " + Quote(manifest.device));
+  }
   for (const json::Value& input : json::Items(json::Member(root, "inputs"))) {
     manifest.inputs.push_back(ReadTensor(input));
   }
