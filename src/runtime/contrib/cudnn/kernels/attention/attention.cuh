@@ -266,7 +266,9 @@ struct Attention : Config {
   }
 
   __device__ static void Run(const AttentionArguments& arguments) {
-    Attention{{}, arguments}.RunBlock(SharedMemory<Bits>());
+    // Through SharedMemory, the compiler takes up to 40 more registers.
+    extern __shared__ uint4 shared[];
+    Attention{{}, arguments}.RunBlock(reinterpret_cast<Bits*>(shared));
   }
 
   const AttentionArguments& arguments;
