@@ -144,8 +144,9 @@ void BindSettings(py::module_& m) {
   m.def("current_settings", &CurrentSettings);
   m.def("misspelt_variables", [] {
     py::dict names;  // A variable's name need not be UTF-8.
-    for (const auto& [variable, nearest] : MisspeltVariables())
+    for (const auto& [variable, nearest] : MisspeltVariables()) {
       names[py::bytes(variable)] = nearest;
+    }
     return names;
   });
   m.def("configure", &Configure);

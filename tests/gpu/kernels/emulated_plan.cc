@@ -29,8 +29,9 @@ void* Build(const Program& program) {
       file << "extern \"C\" [[gnu::visibility(\"default\")]] void Launch" << i
            << "(const tvm_cudnn::EmulatedLaunch& at) { tvm_cudnn::kernel::"
            << Program::EntryOf(program.variant(), i) << "(at.addresses";
-      for (size_t j = 0; j < program.variant().launches[i].maps.size(); ++j)
+      for (size_t j = 0; j < program.variant().launches[i].maps.size(); ++j) {
         file << ", at.maps[" << j << "]";
+      }
       file << "); }\n";
     }
   }
@@ -86,8 +87,9 @@ class EmulatedPlan : public Plan {
       call.blocks = most > 0 ? std::min(launch.blocks, most) : launch.blocks;
       call.threads = launch.threads;
       call.shared_bytes = launch.shared_bytes;
-      for (size_t j = 0; j < launch.maps.size(); ++j)
+      for (size_t j = 0; j < launch.maps.size(); ++j) {
         call.maps[j] = MapOf(launch.maps[j], operands);
+      }
       if (const char* fault = emulate(&call, dlsym(library_.get(), Concat("Launch", i).c_str()))) {
         throw RuntimeError(fault);
       }

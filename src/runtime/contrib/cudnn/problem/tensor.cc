@@ -176,8 +176,9 @@ Problem WithoutStrides(Problem problem) {
 
 int64_t LargestOperand(const Problem& problem) {
   int64_t most = 0;
-  for (const Role role : RolesOf(problem))
+  for (const Role role : RolesOf(problem)) {
     most = std::max(most, Describe(problem, role).elements());
+  }
   return most;
 }
 

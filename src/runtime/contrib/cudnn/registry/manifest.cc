@@ -51,8 +51,9 @@ void Fill(Manifest& manifest, const std::filesystem::path& folder) {
   const uintmax_t found = std::filesystem::file_size(manifest.library, error);
   const std::string name = Quote(manifest.library.filename().string());
   if (error) throw ValueError(Concat("cannot read its library ", name, ": ", error.message()));
-  if (found != bytes)
+  if (found != bytes) {
     throw ValueError(Concat("its library ", name, " has ", found, " bytes, not ", bytes));
+  }
 }
 
 }  // namespace

@@ -152,8 +152,9 @@ std::vector<Model::Tensor> Model::RunByName(const std::map<std::string, Tensor>&
     if (inputs.count(name) == 0) throw ValueError("input " + Quote(name) + " is missing");
     ordered.push_back(inputs.at(name));
   }
-  if (inputs.size() > ordered.size())
+  if (inputs.size() > ordered.size()) {
     throw ValueError("the model takes only " + Join(input_names(), ", "));
+  }
   return Run(ordered, stream);
 }
 

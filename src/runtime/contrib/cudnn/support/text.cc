@@ -64,8 +64,9 @@ void CheckUtf8(std::string_view text) {
   size_t room = wide.size();
   iconv(converter, &from, &left, &to, &room);
   iconv_close(converter);
-  if (left > 0)
+  if (left > 0) {
     throw ValueError("not UTF-8 at " + Quote({from, left}) + ": save the file as UTF-8");
+  }
 }
 
 int64_t ParseInteger(std::string_view text) {

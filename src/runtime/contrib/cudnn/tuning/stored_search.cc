@@ -22,16 +22,18 @@ std::string VersionOf(const Platform& platform, const std::string& name) {
 SearchRecord RecordOf(const Platform& platform, const Settings& settings, const Report& report) {
   SearchRecord search{
       settings.tuning_budget_ms, {}, VersionOf(platform, BackendOf(report.chosen()->id))};
-  for (const auto& backend : platform.backends)
+  for (const auto& backend : platform.backends) {
     search.versions[backend->name()] = backend->version();
+  }
   return search;
 }
 
 StoredSearch::StoredSearch(const Platform& platform, const Settings& settings, StoreEntry entry)
     : platform_(platform), entry_(std::move(entry)) {
   for (const auto& backend : platform.backends) {
-    if (settings.backends.Contains(backend->name()) && HasChanged(backend->name()))
+    if (settings.backends.Contains(backend->name()) && HasChanged(backend->name())) {
       outdated_ = true;
+    }
   }
 }
 

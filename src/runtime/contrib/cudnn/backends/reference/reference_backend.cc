@@ -69,8 +69,9 @@ class ReferencePlan : public Plan {
         ForEachInImage(Describe(p, role), n, poll, begin(role));
       }
       AddImage(values[Role::kX].data(), values[Role::kW].data(), values[Role::kY].data(), poll);
-      if (epilogue.output != Role::kW)
+      if (epilogue.output != Role::kW) {
         ForEachInImage(Describe(p, epilogue.output), n, poll, finish);
+      }
     }
     if (epilogue.output == Role::kW) ForEachWeight(p, poll, finish);
   }

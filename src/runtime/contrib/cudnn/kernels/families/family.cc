@@ -42,8 +42,9 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
     return {};
   }
   if (family.instruction != Family::kFma &&
-      (SizeOf(p.dtype) != 2 || p.layout != Layout::kChannelsLast))
+      (SizeOf(p.dtype) != 2 || p.layout != Layout::kChannelsLast)) {
     return {};
+  }
   const int64_t room = family.instruction == Family::kWgmma
                            ? gpu.shared_bytes_per_sm - kReservedSharedBytes
                            : kPortableSharedBytes;

@@ -19,8 +19,9 @@ std::string EntrySource(const std::string& entry, KernelConfig config, const Lau
   config.constants.insert(launch.constants.begin(), launch.constants.end());
   config.constants.insert({{"kThreads", launch.threads}, {"kSharedBytes", launch.shared_bytes}});
   std::string text = Concat("namespace tvm_cudnn::kernel {\nstruct ", entry, "Config {\n");
-  for (const auto& [name, type] : config.types)
+  for (const auto& [name, type] : config.types) {
     text += Concat("  using ", name, " = ", type, ";\n");
+  }
   for (const auto& [name, value] : config.constants) {
     text += Concat("  static constexpr int ", name, " = ", value, ";\n");
   }
