@@ -8,6 +8,13 @@ target_link_libraries(host_test PRIVATE tvm_cudnn GTest::gmock GTest::gtest_main
 target_compile_options(host_test PRIVATE -O0)
 add_test(NAME host_test COMMAND host_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
+# Only in these builds, since clang-tidy cannot read GCC's precompiled headers.
+if(TVM_CUDNN_SANITIZER)
+  set(common <algorithm> <filesystem> <functional> <map> <mutex> <set> <sstream> <thread>)
+  target_precompile_headers(tvm_cudnn PRIVATE ${common})
+  target_precompile_headers(host_test PRIVATE ${common} <future> <gmock/gmock.h> <tvm/ffi/function.h>)
+endif()
+
 if(TVM_CUDNN_SANITIZER STREQUAL "address")
   add_subdirectory(fuzz)
 endif()
