@@ -3,6 +3,7 @@ add_executable(gpu_test ${gpu_tests})
 target_include_directories(gpu_test PRIVATE .)
 target_compile_definitions(gpu_test PRIVATE KERNELS_FOLDER="${SOURCES}/kernels"
   EMULATOR_COMMAND="'${CMAKE_CXX_COMPILER}' -std=c++17 -O1 -march=native -w -fno-strict-aliasing -fvisibility=hidden -shared -fPIC -I'${CMAKE_CURRENT_SOURCE_DIR}/kernels' -I'${SOURCES}' -I'${PROJECT_SOURCE_DIR}/include'")
+target_compile_options(gpu_test PRIVATE -Og)  # Much quicker to compile than -O3.
 target_link_libraries(gpu_test PRIVATE tvm_cudnn_cuda GTest::gmock GTest::gtest_main)
 target_link_options(gpu_test PRIVATE -Wl,--export-dynamic-symbol=InitializeInjectionNvtx2)
 
