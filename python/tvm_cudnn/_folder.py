@@ -85,11 +85,18 @@ class Folder:
                 raise ValueError(f"input {wanted}{known} cannot have the shape {shape_text(shape)}")
         return values
 
-    def shapes(self, given: Mapping[str, Sequence[int | str]]) -> dict[str, tuple[int, ...]] | None:
-        """Every input's shape, or None if the given ones leave a symbolic extent open."""
+    @property
+    def is_symbolic(self) -> bool:
+        return any(isinstance(extent, str) for each in self.inputs for extent in each.shape)
+
+    def shapes(self, given: Mapping[str, Sequence[int | str]]) -> dict[str, tuple[int, ...]]:
+        """Every input's shape. Raises ValueError if the given ones leave a symbolic extent open."""
         values = self.symbols(given)
-        if any(isinstance(e, str) and e not in values for each in self.inputs for e in each.shape):
-            return None
+        for each in self.inputs:
+            if any(isinstance(extent, str) and extent not in values for extent in each.shape):
+                raise ValueError(
+                    f"input {each} is symbolic: give its size with --shape {each.name}=..."
+                )
         return {i.name: tuple(_evaluate(e, values) for e in i.shape) for i in self.inputs}
 
     def layers(self, symbols: Mapping[str, int]) -> list[Layer]:

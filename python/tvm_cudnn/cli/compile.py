@@ -60,7 +60,7 @@ def _compile(args: argparse.Namespace) -> bool:
 
 
 def _tune(args: argparse.Namespace, folder: Folder) -> str:
-    if folder.shapes({}) is None:
+    if folder.is_symbolic:
         return "no, since the model is symbolic: use tune with --shape"
     if obstacle := problems.why_nothing_is_stored():
         return f"no, because of {obstacle}"
@@ -74,14 +74,13 @@ def _tune(args: argparse.Namespace, folder: Folder) -> str:
 def _check(args: argparse.Namespace, folder: Folder, model: "ModelFile") -> str:
     if args.no_check or model.run is None:
         return "no, as asked" if args.no_check else f"no, since {model.framework} is not installed"
-    shapes = folder.shapes({}) or _sample_shapes(folder, model.example)
-    arrays = model_inputs.seeded(folder, shapes, 0)
+    arrays = model_inputs.seeded(folder, _sample_shapes(folder, model.example), 0)
     try:
         wanted = model.run([arrays[each.name] for each in folder.inputs])
     except Exception as error:  # The frameworks' exceptions share no other class.
         return f"no, since {model.framework} could not run it: {error}"
     # A size that is only a sample deserves no search.
-    with tvm_cudnn.settings(**({} if folder.shapes({}) is not None else {"autotune": False})):
+    with tvm_cudnn.settings(**({"autotune": False} if folder.is_symbolic else {})):
         results = model_inputs.call(models.load_model(folder, args.device), folder, arrays)
     folder.share_plans()
     types = {args.dtype or "", "", *(each.dtype for each in folder.inputs)}

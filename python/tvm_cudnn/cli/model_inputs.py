@@ -45,18 +45,6 @@ def one_set(flags: Sequence[str]) -> dict[str, Shape]:
     return first
 
 
-def all_shapes(
-    folder: Folder, given: Mapping[str, Sequence[int | str]]
-) -> dict[str, tuple[int, ...]]:
-    if (shapes := folder.shapes(given)) is not None:
-        return shapes
-    known = folder.symbols(given)
-    unknown = next(
-        i for i in folder.inputs if any(isinstance(e, str) and e not in known for e in i.shape)
-    )
-    raise ValueError(f"input {unknown} is symbolic: give its size with --shape {unknown.name}=...")
-
-
 def seeded(folder: Folder, shapes: Mapping[str, Sequence[int]], seed: int) -> Arrays:
     """Normal values. Integers, which may be indices, are zeros."""
     import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.

@@ -23,9 +23,9 @@ from tvm_cudnn.cli.table import table
 def folder_in(args: argparse.Namespace, *flags: str) -> Folder | None:
     """The folder that the command was given, if any. `flags` are those that need one."""
     words = args.problems
-    refuse_a_model_file(words[0])
     if len(words) == 1 and (os.path.isdir(words[0]) or any(getattr(args, f) for f in flags)):
         return open_folder(args, words[0])
+    refuse_a_model_file(words[0])
     if any(map(os.path.isdir, words)) or any(getattr(args, flag) for flag in flags):
         raise ValueError(f"give one compiled model's folder alone. Only that takes --{flags[0]}")
     return None
@@ -40,7 +40,7 @@ def open_folder(args: argparse.Namespace, path: str) -> Folder:
 
 def layers_of(folder: Folder, shape_flags: Sequence[str]) -> list[_core.Layer]:
     """Each distinct problem, at each of the sizes."""
-    sets = [model_inputs.all_shapes(folder, each) for each in model_inputs.read_shapes(shape_flags)]
+    sets = [folder.shapes(each) for each in model_inputs.read_shapes(shape_flags)]
     text = "".join(folder.workload(folder.symbols(shapes)) for shapes in sets)
     layers = _core.parse_workload(text, str(folder.path)) if text else []
     return list({layer.problem: layer for layer in layers}.values())
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace, folder: Folder) -> bool:
     shapes = {name: array.shape for name, array in given.items()} or model_inputs.one_set(
         args.shape
     )
-    shapes = model_inputs.all_shapes(folder, shapes)
+    shapes = folder.shapes(shapes)
     arrays = given or model_inputs.seeded(folder, shapes, args.seed)
     results = model_inputs.call(load_model(folder, args.device), folder, arrays)
     if args.output:

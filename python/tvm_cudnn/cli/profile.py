@@ -23,7 +23,7 @@ def _summary(run: Record) -> str:
 def _profile(args: argparse.Namespace) -> bool:
     figure_flags.check(args)
     folder = models.open_folder(args, args.folder)
-    shapes = model_inputs.all_shapes(folder, model_inputs.one_set(args.shape))
+    shapes = folder.shapes(model_inputs.one_set(args.shape))
     inputs = functools.partial(
         model_inputs.on_device, folder, model_inputs.seeded(folder, shapes, 0)
     )

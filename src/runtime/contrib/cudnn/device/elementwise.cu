@@ -76,8 +76,9 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
     bool overflowed = false;
 #pragma unroll
     for (const float value : values) overflowed |= isinf(value);
-    if (overflowed && origin)
+    if (overflowed && origin) {
       return SumAgainAndFinish(*origin, epilogue, operands, sums, offset, kCount);
+    }
   }
   kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, values);
 }

@@ -11,19 +11,7 @@ namespace {
 
 constexpr int kFormat = 1;
 
-Manifest::Input ReadTensor(const json::Value& value) {
-  Manifest::Input input{json::Text(json::Member(value, "name")),
-                        json::Text(json::Member(value, "dtype"))};
-  for (const json::Value& extent : json::Items(json::Member(value, "shape"))) {
-    if (json::IsText(extent)) {
-      input.shape.emplace_back(json::Text(extent));
-    } else {
-      input.shape.emplace_back(json::Integer(extent));
-    }
-  }
-  return input;
-}
-
+// It also checks the types of the members that only Python reads.
 void Fill(Manifest& manifest, const std::filesystem::path& folder) {
   const json::Value root = json::Parse(manifest.text);
   const int64_t format = json::Integer(json::Member(root, "tvm_cudnn_model"));
@@ -36,7 +24,11 @@ void Fill(Manifest& manifest, const std::filesystem::path& folder) {
     throw ValueError("its device must be cpu or cuda, not " + Quote(manifest.device));
   }
   for (const json::Value& input : json::Items(json::Member(root, "inputs"))) {
-    manifest.inputs.push_back(ReadTensor(input));
+    manifest.input_names.push_back(json::Text(json::Member(input, "name")));
+    json::Text(json::Member(input, "dtype"));
+    for (const json::Value& extent : json::Items(json::Member(input, "shape"))) {
+      if (!json::IsText(extent)) json::Integer(extent);
+    }
   }
   for (const json::Value& output : json::Items(json::Member(root, "outputs"))) json::Text(output);
   for (const json::Value& layer : json::Items(json::Member(root, "layers"))) {

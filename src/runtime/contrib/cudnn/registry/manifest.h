@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "tvm_cudnn/settings.h"
@@ -12,19 +11,13 @@ namespace tvm_cudnn {
 
 /// The part of a model folder's manifest.json that running the model needs.
 struct Manifest {
-  struct Input {
-    std::string name;
-    std::string dtype;
-    std::vector<std::variant<int64_t, std::string>> shape;  // A string is a symbolic extent.
-  };
-
   /// Throws ValueError unless the folder is whole, and of a format that this release reads.
   static Manifest Read(const std::filesystem::path& folder);
 
   std::string text;
   std::string device;  // "cpu" or "cuda".
   std::filesystem::path library;
-  std::vector<Input> inputs;
+  std::vector<std::string> input_names;
 };
 
 /// The changes under which the folder's model runs: its own store, which is not written if it

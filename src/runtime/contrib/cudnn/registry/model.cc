@@ -60,15 +60,16 @@ ffi::Function LoadMain(const std::string& library, DLDevice device) {
 
 // TVM's machine checks the shape and the type.
 void CheckMemory(const std::string& name, const ffi::Tensor& tensor, DLDevice device) {
-  const std::string input = "input " + Quote(name);
-  if (!tensor.defined()) throw ValueError(input + " is null");
+  const auto fault = [&](const auto&... parts) {
+    return ValueError(Concat("input ", Quote(name), parts...));
+  };
+  if (!tensor.defined()) throw fault(" is null");
   if (Name(tensor.device()) != Name(device)) {
-    throw ValueError(
-        Concat(input, " is on ", Name(tensor.device()), ", but the model on ", Name(device)));
+    throw fault(" is on ", Name(tensor.device()), ", but the model on ", Name(device));
   }
   if (!tensor.IsContiguous() || tensor.byte_offset() != 0 ||
       reinterpret_cast<uintptr_t>(tensor.data_ptr()) % kAlignment != 0) {
-    throw ValueError(Concat(input, " must be dense, and aligned to ", kAlignment, " bytes"));
+    throw fault(" must be dense, and aligned to ", kAlignment, " bytes");
   }
 }
 
@@ -118,14 +119,10 @@ Model::Model(const std::string& folder, int ordinal) : state_(std::make_shared<S
 
 DLDevice Model::device() const { return state_->device; }
 
-std::vector<std::string> Model::input_names() const {
-  std::vector<std::string> names;
-  for (const Manifest::Input& input : state_->manifest.inputs) names.push_back(input.name);
-  return names;
-}
+std::vector<std::string> Model::input_names() const { return state_->manifest.input_names; }
 
 std::vector<Model::Tensor> Model::Run(const std::vector<Tensor>& inputs, void* stream) {
-  const std::vector<std::string> names = input_names();
+  const std::vector<std::string>& names = state_->manifest.input_names;
   if (inputs.size() != names.size()) {
     throw ValueError(Concat("the model takes ", Join(names, ", "), ", but ", inputs.size(),
                             " inputs were given"));
