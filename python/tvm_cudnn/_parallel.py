@@ -13,6 +13,15 @@ from tvm_cudnn import _core, _settings
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_QUIET_S = 2
+
+
+def choose_plans(problems: Sequence[_core.Problem], device: str) -> None:
+    """All at once, where a model itself would choose them one by one."""
+    distinct = list(dict.fromkeys(problems))
+    with mapped(lambda problem: _core.explain(problem, device), distinct, _QUIET_S) as reports:
+        list(reports)
+
 
 @contextlib.contextmanager
 def mapped(

@@ -18,7 +18,7 @@ IS_SIGNATURE = re.compile(r"[(,]\s*\*,")
 NEEDS = {
     "PyTorch": (r"\btorch\b", lambda: importlib.util.find_spec("torch")),
     "CuPy": (r"\bcupy\b", lambda: importlib.util.find_spec("cupy")),
-    "TVM's compiler": (r"\bmod\b", lambda: HAS_COMPILER),
+    "TVM's compiler": (r"\bmod\b|backend=.tvm_cudnn", lambda: HAS_COMPILER),
     "a GPU": (r"\bcupy\b|\.cuda\b|device=.cuda", tvm_cudnn.cuda_available),
     "the reader's model or data": (
         r"\(model\.|\(weights\)|\(image\b|\bModel\(|\bload\w*\(",

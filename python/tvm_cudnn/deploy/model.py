@@ -14,7 +14,6 @@ from tvm_cudnn._folder import Folder, Input
 from tvm_cudnn._libraries import library_of
 from tvm_cudnn.deploy import runtime
 
-_QUIET_S = 2
 _MOST_SIZES = 4096
 
 
@@ -77,7 +76,9 @@ class Model:
 
     def _tensor(self, wanted: Input, array: Any) -> Any:
         library = library_of(type(array))
-        tensor: Any = tvm_ffi.from_dlpack(library.export(f"input {wanted}", library.dense(array)))
+        tensor: Any = tvm_ffi.from_dlpack(
+            library.export(f"input {wanted.name!r}", library.dense(array))
+        )
         if str(tensor.dtype) != wanted.dtype:
             raise TypeError(f"input {wanted} cannot be {tensor.dtype}")
         if not tensor.is_contiguous():
@@ -92,14 +93,10 @@ class Model:
         return tensor
 
     def _choose_plans(self, symbols: Mapping[str, int]) -> None:
-        """All at once, where the model itself would choose them one by one."""
         if (size := tuple(value for _, value in sorted(symbols.items()))) in self._sizes:
             return
-        problems = list(dict.fromkeys(p for _, p in self._folder.layers(symbols) if p is not None))
-        with _parallel.mapped(
-            lambda problem: _core.explain(problem, self._device_name), problems, _QUIET_S
-        ) as reports:
-            list(reports)
+        problems = [problem for _, problem in self._folder.layers(symbols) if problem is not None]
+        _parallel.choose_plans(problems, self._device_name)
         if len(self._sizes) == _MOST_SIZES:
             self._sizes.clear()
         self._sizes.add(size)

@@ -67,14 +67,18 @@ def _kernels_as_source() -> Iterator[None]:
         os.environ.update({} if before is None else {name: before})
 
 
-def _export(module: tvm.IRModule, folder: Path, device: str, arch: str) -> Path:
+def compiled(module: tvm.IRModule, device: str, arch: str) -> Any:
+    """The executable, with its convolutions in the plugin on either device."""
     if device == "cpu":
-        executable = tvm.compile(OffloadConvolutions()(module), "llvm")
-    else:
-        target = tvm.target.Target({"kind": "cuda", "arch": arch, "libs": ["cudnn"]})
-        context = tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True})
-        with _kernels_as_source(), target, context:
-            executable = tvm.compile(module, target)
+        return tvm.compile(OffloadConvolutions()(module), "llvm")
+    target = tvm.target.Target({"kind": "cuda", "arch": arch, "libs": ["cudnn"]})
+    with target, tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
+        return tvm.compile(module, target)
+
+
+def _export(module: tvm.IRModule, folder: Path, device: str, arch: str) -> Path:
+    with _kernels_as_source():
+        executable = compiled(module, device, arch)
     library = folder / "model.so"
     executable.export_library(str(library))
     # Under one name, a process that has loaded the folder's earlier model would get that one again.
