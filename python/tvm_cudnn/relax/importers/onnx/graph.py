@@ -2,6 +2,7 @@
 
 import operator
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -16,7 +17,7 @@ from tvm.relax.frontend.onnx import onnx_frontend
 
 from tvm_cudnn.relax.importers import build
 from tvm_cudnn.relax.importers.build import require
-from tvm_cudnn.relax.importers.onnx import arithmetic, networks, table, tensors  # noqa: F401
+from tvm_cudnn.relax.importers.onnx import arithmetic, networks, quantized, table, tensors  # noqa: F401
 from tvm_cudnn.relax.ir import compat
 
 _DOMAINS = ("", "ai.onnx")
@@ -25,8 +26,8 @@ _OLDEST_OPSET = 7
 _LEFT_TO_TVM = frozenset(
     """
     Acos Acosh And ArgMax ArgMin Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr
-    BitwiseXor Ceil Cos Cosh CumSum DequantizeLinear Einsum Erf Exp Floor GridSample IsNaN Log
-    LRN Not Or QuantizeLinear Round Sign Sin Sinh Tan Trilu Xor
+    BitwiseXor Ceil Cos Cosh CumSum Einsum Erf Exp Floor GridSample IsNaN Log
+    LRN Not Or Round Sign Sin Sinh Tan Trilu Xor
 """.split()
 )
 # Of these operators, the inputs whose elements they only move.
@@ -44,12 +45,22 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
         opset >= _OLDEST_OPSET, f"opset {opset} is older than {_OLDEST_OPSET}: convert the model"
     )
     inputs = _inputs(model.graph, shapes)
+    for each in model.graph.output:
+        kind = onnx.TensorProto.DataType.Name(each.type.tensor_type.elem_type).lower()
+        require("float8" not in kind, f"the output {each.name!r} is {kind}: dequantize it")
 
     def body(layers: build.Layers) -> list[relax.Expr]:
         results = _Walk(opset, layers).run(model.graph, dict(inputs))
         return [table.tensor(result) for result in results]
 
-    return build.module(list(inputs.values()), body)
+    module = build.module(list(inputs.values()), body)
+    if any(node.op_type in quantized.OPERATORS for node in model.graph.node):
+        warnings.warn(
+            "the model is quantized, but its layers run in floating point: it gives the quantized"
+            " results, and is no faster than the original",
+            stacklevel=3,
+        )
+    return module
 
 
 def _inputs(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int | str]]) -> dict[str, Any]:
@@ -114,13 +125,17 @@ class _Walk:
 
     def _results(self, node: onnx.NodeProto, inputs: list[Any], scope: dict[str, Any]) -> list[Any]:
         name = node.op_type
-        require(node.domain in _DOMAINS, f"the domain {node.domain!r} is not supported")
+        is_companion = node.domain == "com.microsoft" and name in quantized.OF_ONNX_RUNTIME
+        require(
+            node.domain in _DOMAINS or is_companion, f"the domain {node.domain!r} is not supported"
+        )
         attrs = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         if name == "If":
             (condition,) = table.known(inputs[0], "its condition")
             return self.run(attrs["then_branch" if condition else "else_branch"], dict(scope))
         is_known = not any(isinstance(each, relax.Expr) for each in inputs)
         may_fold = is_known and not name.startswith(("Random", "Bernoulli", "Multinomial"))
+        may_fold &= name not in quantized.OPERATORS  # Their converters check the scales.
         if may_fold and (results := self._computed(node, inputs, attrs)) is not None:
             return results
         if name in _LEFT_TO_TVM:
