@@ -1,44 +1,30 @@
-"""Classify a photo with a pretrained ResNet-18 that TVM compiles onto tvm-cudnn."""
+"""Classify a photo with a pretrained ResNet-18 that `tvm-cudnn compile` has compiled."""
 
 import argparse
+import shlex
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import imagenet
 import numpy as np
+import onnx
 import resnet18
-import tvm
 from huggingface_hub.errors import LocalEntryNotFoundError
 from numpy.typing import NDArray
-from tvm import relax
 
 import tvm_cudnn
-from tvm_cudnn.relax import OffloadConvolutions, to_float16
+from tvm_cudnn import deploy
 
 
-def compile_for_gpu(mod: tvm.IRModule, arch: str) -> tvm.runtime.Executable:
-    target = tvm.target.Target({"kind": "cuda", "arch": arch, "libs": ["cudnn"]})
-    half = to_float16(mod)
-    # TVM reads the architecture for its own kernels from the current target.
-    with target:
-        return tvm.compile(half, target)
-
-
-def compile_for_cpu(mod: tvm.IRModule) -> tvm.runtime.Executable:
-    return tvm.compile(OffloadConvolutions(require=True)(mod), "llvm")
-
-
-def infer(mod: tvm.IRModule, image: NDArray[np.float32], on_gpu: bool) -> NDArray[np.float32]:
-    if on_gpu:
-        device = tvm.cuda()
-        print(f"Running on the GPU ({device.device_name}), in float16 NHWC.", flush=True)
-        executable = compile_for_gpu(mod, "sm_" + device.compute_version.replace(".", ""))
-    else:
-        device = tvm.cpu()
-        print("Running on the CPU backend, in float32 NHWC.", flush=True)
-        executable = compile_for_cpu(mod)
-    logits = relax.VirtualMachine(executable, device)["main"](tvm.runtime.tensor(image, device))
-    return np.asarray(logits.numpy()[0], np.float32)
+def compile_model(model: Path, folder: Path, on_gpu: bool) -> None:
+    where = "GPU, in float16" if on_gpu else "CPU backend, in float32"
+    flags = ["--dtype", "float16"] if on_gpu else ["--device", "cpu"]
+    command = ["compile", str(model), "-o", str(folder), *flags]
+    print(f"Running on the {where}.\n\n$ tvm-cudnn {shlex.join(command)}", flush=True)
+    if status := subprocess.call([sys.executable, "-m", "tvm_cudnn.cli", *command]):
+        sys.exit(status)
 
 
 def print_plans() -> None:
@@ -65,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         "--labels", type=Path, help="a config.json with an id2label table (default: downloaded)"
     )
     parser.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
+    parser.add_argument("-o", "--output", type=Path, help="keep the compiled model in this folder")
     return parser.parse_args()
 
 
@@ -74,7 +61,7 @@ def main() -> None:
     try:
         tvm_cudnn.current_settings()  # Refuses a bad TVM_CUDNN_* variable before the slow steps.
         image = imagenet.load_photo(photo)
-        mod = resnet18.build(arguments.weights or resnet18.download_weights())
+        network = resnet18.build(arguments.weights or resnet18.download_weights())
         labels = imagenet.load_labels(arguments.labels or imagenet.download_labels())
     except LocalEntryNotFoundError:
         sys.exit(
@@ -83,13 +70,11 @@ def main() -> None:
         )
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
-    on_gpu = not arguments.cpu and tvm_cudnn.cuda_available()
-    if on_gpu and not tvm.cuda().exist:
-        sys.exit(
-            "error: there is a GPU, but TVM could not load its CUDA runtime. Put the folder of"
-            " libcudart.so.13 on LD_LIBRARY_PATH, or pass --cpu."
-        )
-    logits = infer(mod, image, on_gpu)
+    with tempfile.TemporaryDirectory() as name:
+        model, folder = Path(name, "resnet18.onnx"), arguments.output or Path(name, "resnet18")
+        onnx.save(network, model)
+        compile_model(model, folder, on_gpu=not arguments.cpu and tvm_cudnn.cuda_available())
+        logits = deploy.Model(folder)(image)[0]
     print_plans()
     print_top_five(logits, labels, photo)
 

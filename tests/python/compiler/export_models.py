@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import tvm
 import upstream_cases
-from graphs import cuda_target, graph, run
+from graphs import compile_for_cuda, cuda_target, graph, run
 from tvm import relax
+
+from tvm_cudnn.relax import from_onnx, to_float16
 
 HERE = Path(__file__).resolve().parent
 DEPLOY_EXAMPLE = HERE.parents[2] / "examples" / "deploy" / "build.py"
@@ -41,7 +43,6 @@ def export_example(folder, device):
 
 def export_resnet(folder, arch, pytorch_python=sys.executable):
     """The demo's graph, its input, and what PyTorch makes of that input."""
-    import classify
     import imagenet
     import resnet18
 
@@ -49,7 +50,7 @@ def export_resnet(folder, arch, pytorch_python=sys.executable):
     image, logits = folder / "resnet18_image.npy", folder / "resnet18_pytorch_logits.npy"
     np.save(image, imagenet.load_photo(imagenet.default_photo()))
     subprocess.run([pytorch_python, HERE / "pytorch_logits.py", weights, image, logits], check=True)
-    executable = classify.compile_for_gpu(resnet18.build(weights), arch)
+    executable = compile_for_cuda(to_float16(from_onnx(resnet18.build(weights))), arch)
     executable.export_library(str(folder / "resnet18.so"))
 
 

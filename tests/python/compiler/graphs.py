@@ -13,6 +13,11 @@ def cuda_target(*libs, arch="sm_90"):
     return tvm.target.Target({"kind": "cuda", "arch": arch, "libs": list(libs)})
 
 
+def compile_for_cuda(mod, arch="sm_90"):
+    with cuda_target("cudnn", arch=arch) as target:
+        return tvm.compile(mod, target)
+
+
 def random(*shapes, dtype="float32"):
     rng = np.random.default_rng(0)
     return [np.asarray(rng.normal(size=shape)).astype(dtype) for shape in shapes]

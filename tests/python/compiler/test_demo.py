@@ -12,17 +12,21 @@ import classify
 import imagenet
 import resnet18
 import safetensors.numpy
-from graphs import plugin_calls
+from graphs import compile_for_cuda, plugin_calls
 from processes import run
+
+from tvm_cudnn import deploy
+from tvm_cudnn.relax import from_onnx, to_float16
 
 DEMO = sys.executable, classify.__file__
 
 
-def test_the_demo_names_its_device_its_plans_and_the_cat():
-    result = run(*DEMO, "--cpu")
+def test_the_demo_names_its_device_its_plans_and_the_cat(tmp_path):
+    result = run(*DEMO, "--cpu", "-o", tmp_path / "kept")
     assert result.returncode == 0, result.stderr
     assert "CPU backend" in result.stdout
-    assert result.stdout.count("-> reference") == 16
+    assert deploy.Model(tmp_path / "kept").outputs == ["logits"]
+    assert result.stdout.count("-> reference") == 19
     labels = result.stdout.split("Top five labels")[1].splitlines()[1:]
     assert len(labels) == 5
     assert labels[0].endswith("Egyptian cat")
@@ -80,5 +84,5 @@ def test_another_models_weights_are_refused(tmp_path, changes, complaint):
 
 
 def test_the_gpu_build_offloads_all_twenty_convolutions_and_the_classifier():
-    mod = resnet18.build(resnet18.download_weights())
-    assert plugin_calls(classify.compile_for_gpu(mod, "sm_90")) == 21
+    mod = from_onnx(resnet18.build(resnet18.download_weights()))
+    assert plugin_calls(compile_for_cuda(to_float16(mod))) == 21
