@@ -41,6 +41,16 @@ def install() -> None:
                 setattr(module, name, patched)
     if not getattr(tvm.relax.build, _MARK, False):
         tvm.relax.build = _watched(tvm.relax.build)
+    _quicken_stack_inspection()
+
+
+def _quicken_stack_inspection() -> None:
+    """dlight's first matrix product imports TVM's intrinsics, which call `inspect.stack` 500 times.
+
+    `inspect` searches all modules for each frozen frame, since its cache never learns those.
+    """
+    for module in ("importlib._bootstrap", "importlib._bootstrap_external", "runpy"):
+        inspect.modulesbyfile.setdefault(f"<frozen {module}>", module)
 
 
 def _selects_plugin(target: tvm.target.Target) -> bool:
