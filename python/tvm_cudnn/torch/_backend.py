@@ -127,8 +127,8 @@ class _Compiled:
                     continue
         if len(programs.traced) == _MOST_PROGRAMS:
             return f"its numbers or sizes call for more than {_MOST_PROGRAMS} compilations"
-        if any(x.numel() == 0 for x in tensors):
-            return "an input is empty"
+        if not tensors or any(x.numel() == 0 for x in tensors):
+            return "it has no input, or an empty one"
         try:
             program = Program(self._graph.exported(arguments), self._graph.device)
         except Exception as error:  # PyTorch's and TVM's exceptions share no other class.

@@ -37,13 +37,21 @@ def _taking_turn(x: Tensor) -> Iterator[None]:
         yield
 
 
+def _is_random(node: torch.fx.Node) -> bool:
+    """Attention has the tag for its dropout, which the importer refuses."""
+    is_tagged = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return is_tagged and "attention" not in str(node.target)
+
+
 class Program:
     """Raises ValueError for what TVM cannot import."""
 
     def __init__(self, exported: torch.export.ExportedProgram, device: torch.device) -> None:
-        kinds = {spec.kind for spec in exported.run_decompositions({}).graph_signature.output_specs}
-        if kinds != {OutputKind.USER_OUTPUT}:
+        pure = exported.run_decompositions({})
+        if {spec.kind for spec in pure.graph_signature.output_specs} != {OutputKind.USER_OUTPUT}:
             raise ValueError("it writes to an input or a buffer")
+        if any(map(_is_random, pure.graph.nodes)):
+            raise ValueError("it draws random numbers, which must follow PyTorch's seed")
         module = from_pytorch(exported)
         self._names = list(map(compat.name_of, module["main"].params))
         self._report = offload_report(module)

@@ -58,7 +58,7 @@ class Block(nn.Module):
 
     def forward(self, x):
         x = self.norm(self.stem(x)).relu_()
-        x += self.depthwise(x)
+        x += functional.dropout(self.depthwise(x), training=False)
         return {"map": x, "logits": self.head(x.mean((2, 3)).view(x.shape[0], -1))}
 
 
@@ -207,6 +207,7 @@ def test_training_goes_to_inductor(device, reasons):
         (lambda x: torch.fft.rfft(x).abs(), "cannot import aten._fft_r2c"),
         (lambda x: x.mul_(2) + 1, "writes to an input"),
         (lambda x: x[1:], "a view of an input"),
+        (lambda x: x + torch.rand_like(x).floor(), "draws random numbers"),
     ],
 )
 def test_what_tvm_cannot_run_goes_to_inductor(device, model, reason, reasons):
