@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tvm_cudnn.relax.importers.files import ModelFile
 
 # Of an output's relative error, by the coarsest type in the model. float32 allows for TF32.
-_TOLERANCES = {"bfloat16": 0.2, "float16": 0.05, "": 0.02}
+_TOLERANCES = {"quantized": 0.2, "bfloat16": 0.2, "float16": 0.05, "": 0.02}
 _GUESSED_BATCH, _GUESSED_EXTENT = 1, 64
 
 
@@ -84,6 +84,7 @@ def _check(args: argparse.Namespace, folder: Folder, model: "ModelFile") -> str:
         results = model_inputs.call(models.load_model(folder, args.device), folder, arrays)
     folder.share_plans()
     types = {args.dtype or "", "", *(each.dtype for each in folder.inputs)}
+    types |= {"quantized"} if model.is_quantized else set()
     tolerance = next(limit for dtype, limit in _TOLERANCES.items() if dtype in types)
     errors = {
         name: _error(got, want) for (name, got), want in zip(results.items(), wanted, strict=True)

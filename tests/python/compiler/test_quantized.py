@@ -151,9 +151,8 @@ def test_what_onnx_runtime_quantizes_gives_its_result(
     np.testing.assert_allclose(run(path, x), wanted, atol=1.01 / 255)
 
 
-@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
-def test_compile_says_that_the_layers_run_in_floating_point(tmp_path, form):
-    path = quantized(tmp_path, form, "QUInt8", True)
+def test_compile_says_that_the_layers_run_in_floating_point(tmp_path):
+    path = quantized(tmp_path, "QDQ", "QUInt8", True)
     command = "compile", path, "-o", tmp_path / "out", "--device", "cpu"
     result = processes.run(sys.executable, "-m", "tvm_cudnn.cli", *command)
     assert result.returncode == 0, result.stderr

@@ -28,6 +28,7 @@ class ModelFile:
     framework: str
     run: Callable[[Sequence[Array]], list[Array]] | None  # None if it is not installed.
     example: dict[str, tuple[int, ...]]  # Shapes that it was traced on.
+    is_quantized: bool = False
 
 
 def read(path: Path, shapes: Shapes) -> ModelFile:
@@ -49,6 +50,8 @@ def _read_onnx(path: Path, shapes: Shapes) -> ModelFile:
     import onnx
     from google.protobuf.message import DecodeError
 
+    from tvm_cudnn.relax.importers.onnx import quantized
+
     try:
         model = onnx.load(path, format="protobuf")
     except (DecodeError, onnx.checker.ValidationError, ValueError) as error:
@@ -66,7 +69,9 @@ def _read_onnx(path: Path, shapes: Shapes) -> ModelFile:
 
     outputs = [each.name for each in model.graph.output]
     checker = run if importlib.util.find_spec("onnxruntime") else None
-    return ModelFile(from_onnx(model, shapes), inputs, outputs, "ONNX Runtime", checker, {})
+    is_quantized = quantized.is_quantized(model.graph)
+    module = from_onnx(model, shapes)
+    return ModelFile(module, inputs, outputs, "ONNX Runtime", checker, {}, is_quantized)
 
 
 def _read_pt2(path: Path, shapes: Shapes) -> ModelFile:

@@ -54,7 +54,7 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
         return [table.tensor(result) for result in results]
 
     module = build.module(list(inputs.values()), body)
-    if any(node.op_type in quantized.OPERATORS for node in model.graph.node):
+    if quantized.is_quantized(model.graph):
         warnings.warn(
             "the model is quantized, but its layers run in floating point: it gives the quantized"
             " results, and is no faster than the original",

@@ -7,7 +7,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from onnx import helper
+from onnx import GraphProto, helper
 from tvm.relax import Expr, op
 
 from tvm_cudnn.relax.importers import build
@@ -23,6 +23,10 @@ OF_ONNX_RUNTIME = {
     *(f"QLinear{name}" for name in (*_UNARY, *_BINARY, "Concat", "Where")),
 }
 OPERATORS = _STANDARD | OF_ONNX_RUNTIME
+
+
+def is_quantized(graph: GraphProto) -> bool:
+    return any(node.op_type in OPERATORS for node in graph.node)
 
 
 def _dtype(x: Any) -> str:
