@@ -10,20 +10,19 @@ import tvm
 from tvm_runtime import HAS_COMPILER
 
 import tvm_cudnn
+from tvm_cudnn import cli
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 IS_SIGNATURE = re.compile(r"[(,]\s*\*,")
 # What an example needs, by what it mentions.
 NEEDS = {
-    "PyTorch": (r"\btorch\b", lambda: importlib.util.find_spec("torch")),
+    "PyTorch": (r"\btorch\b|\(model\.", lambda: importlib.util.find_spec("torch")),
+    "onnx": (r"model\.onnx|\bModel\(", lambda: importlib.util.find_spec("onnx")),
     "CuPy": (r"\bcupy\b", lambda: importlib.util.find_spec("cupy")),
-    "TVM's compiler": (r"\bmod\b|backend=.tvm_cudnn", lambda: HAS_COMPILER),
+    "TVM's compiler": (r"\bmod\b|backend=.tvm_cudnn|\bModel\(", lambda: HAS_COMPILER),
     "a GPU": (r"\bcupy\b|\.cuda\b|device=.cuda", tvm_cudnn.cuda_available),
-    "the reader's model or data": (
-        r"\(model\.|\(weights\)|\(image\b|\bModel\(|\bload\w*\(",
-        lambda: False,
-    ),
+    "the reader's weights or export": (r"\(weights\)|\bload\w*\(", lambda: False),
 }
 
 
@@ -52,6 +51,26 @@ def compiler_names():
     return {"relax": relax, "mod": builder.get(), "target": target}
 
 
+def readers_model(block):
+    """What an example takes the reader to have."""
+    names = {}
+    if "(model." in block:
+        import torch
+
+        names |= {"model": torch.nn.Conv2d(3, 4, 3), "x": torch.randn(32, 3, 8, 8), "torch": torch}
+    if re.search(r"model\.onnx|\bModel\(", block):
+        import onnx
+
+        text = """<ir_version: 8, opset_import: ["": 17]>
+            g (float[1, 3, 8, 8] input) => (float[1, 1, 8, 8] y)
+            <float[1, 3, 1, 1] w = {1, 2, 3}> { y = Conv(input, w) }"""
+        onnx.save(onnx.parser.parse_model(text), "model.onnx")
+    if "Model(" in block:
+        assert cli.main(["compile", "model.onnx", "-o", "model", "--device", "cpu"]) == 0
+        names["image"] = np.ones((1, 3, 8, 8), "float32")
+    return names
+
+
 @pytest.mark.parametrize("blocks", list(examples()))
 def test_an_example_runs_after_those_above_it(blocks, tmp_path, monkeypatch, request):
     if lacking := lacks(blocks[-1]):
@@ -63,4 +82,5 @@ def test_an_example_runs_after_those_above_it(blocks, tmp_path, monkeypatch, req
     names |= compiler_names() if HAS_COMPILER else {}
     for block in blocks:
         if not lacks(block):
+            names |= readers_model(block)
             exec(block, names)
