@@ -18,6 +18,10 @@ def _example(node: Any) -> Any:
     return node.meta.get("example_value") if isinstance(node, fx.Node) else node
 
 
+def _outputs(module: fx.GraphModule) -> list[Any]:
+    return list(map(_example, module.graph.output_node().args[0]))
+
+
 def _is_float(node: fx.Node) -> bool:
     """Dynamo wraps a float that has changed between calls in a tensor."""
     x = _example(node)
@@ -56,7 +60,7 @@ def obstacle(module: fx.GraphModule) -> str | None:
     """Why a pure function of dense tensors cannot stand for the graph."""
     nodes = module.graph.find_nodes(op="placeholder")
     inputs = [_example(n) for n in nodes if isinstance(_example(n), Tensor) and not _is_float(n)]
-    outputs = list(map(_example, module.graph.output_node().args[0]))
+    outputs = _outputs(module)
     if not outputs or not all(isinstance(y, Tensor) for y in outputs):
         return "its results are not all tensors"
     if any(y.requires_grad for y in outputs):
@@ -107,7 +111,7 @@ class Graph:
                 self.sizes[place] = holders[x.node.expr]
             elif node.users and place not in self.inputs and place not in self.frozen:
                 self.numbers.append(place)
-        outputs = list(map(_example, module.graph.output_node().args[0]))
+        outputs = _outputs(module)
         self.outputs, self.device = list(map(_order, outputs)), outputs[0].device
 
     def exported(self, arguments: Sequence[Any]) -> torch.export.ExportedProgram:

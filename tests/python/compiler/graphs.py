@@ -51,8 +51,7 @@ def run_on(device, mod, *arrays):
     """Compiles with the plugin for "cpu" or "cuda"."""
     if device == "cpu":
         return run(offload(mod), *arrays)
-    with cuda_target("cudnn", arch=gpu_arch()) as target:
-        return run_graph(tvm.compile(mod, target), gpu(), *arrays)
+    return run_graph(compile_for_cuda(mod, gpu_arch()), gpu(), *arrays)
 
 
 def weight(*shape, seed=0, dtype="float32"):

@@ -1,4 +1,7 @@
-"""The test cases that ship with ONNX, each a model of one node with its inputs and results."""
+"""The test cases that ship with ONNX, each a model of one node with its inputs and results.
+
+`model_of` makes others from text.
+"""
 
 import functools
 import warnings
@@ -6,10 +9,17 @@ import warnings
 import numpy as np
 import onnx
 from graphs import run_on
-from onnx import numpy_helper
+from onnx import numpy_helper, parser
 from onnx.backend.test.case import node
 
 from tvm_cudnn.relax import from_onnx
+
+
+def model_of(text, **weights):
+    model = parser.parse_model(f'<ir_version: 9, opset_import: ["": 19]> {text}')
+    for name, array in weights.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
+    return model
 
 
 @functools.cache

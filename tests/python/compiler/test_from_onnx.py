@@ -10,8 +10,9 @@ import emulator
 import onnx
 import onnx_cases
 from graphs import random, run_on
-from onnx import helper, numpy_helper, parser
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from onnx_cases import model_of
 
 from tvm_cudnn.relax import from_onnx, offload_report
 
@@ -26,12 +27,6 @@ CASES = """
     reduce_log_sum_exp_negative_axes_keepdims_random reshape_zero_and_negative_dim selu
     slice_neg_steps softmax_axis_1 spacetodepth split_2d_uneven_split_opset18 tile wrap_pad
 """.split()
-
-
-def model_of(text, **weights):
-    model = parser.parse_model(f'<ir_version: 9, opset_import: ["": 19]> {text}')
-    model.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in weights.items())
-    return model
 
 
 @pytest.mark.parametrize("name", CASES)

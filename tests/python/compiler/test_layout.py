@@ -4,10 +4,9 @@ import pytest
 
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
-import tvm
 from graphs import (
     assert_same_results,
-    cuda_target,
+    compile_for_cuda,
     emit,
     graph,
     offload,
@@ -91,8 +90,7 @@ def test_all_of_it_compiles_for_cuda_in_float16():
         parts = [op.mean(between(y), [1, 2, 3], keepdims=True) for between in BETWEEN.values()]
         return sum(parts, y)
 
-    with cuda_target("cudnn") as target:
-        assert plugin_calls(tvm.compile(to_float16(sandwich(everything)), target)) == 3
+    assert plugin_calls(compile_for_cuda(to_float16(sandwich(everything)))) == 3
 
 
 @pytest.mark.parametrize(

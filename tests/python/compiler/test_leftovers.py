@@ -7,7 +7,7 @@ import reference
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import cuda_target, graph, offload, operations, plugin_calls, random, run, weight
+from graphs import compile_for_cuda, graph, offload, operations, plugin_calls, random, run, weight
 from tvm import relax
 from tvm.relax import op
 
@@ -44,14 +44,12 @@ def test_a_leftover_is_untouched_and_has_its_reason(reason):
 
 @pytest.mark.parametrize("reason", LEFTOVERS)
 def test_a_leftover_still_compiles_for_cuda(reason):
-    with cuda_target("cudnn") as target:
-        assert plugin_calls(tvm.compile(LEFTOVERS[reason], target)) == 0
+    assert plugin_calls(compile_for_cuda(LEFTOVERS[reason])) == 0
 
 
 def test_a_float16_product_of_two_activations_still_compiles_for_cuda():
     mod = graph(op.matmul, *[relax.TensorType((2, 16, 16), "float16")] * 2)
-    with cuda_target("cudnn") as target:
-        assert plugin_calls(tvm.compile(mod, target)) == 0
+    assert plugin_calls(compile_for_cuda(mod)) == 0
 
 
 def test_a_dense_layer_on_an_empty_sequence_gives_an_empty_result():

@@ -14,7 +14,7 @@ import onnx
 import onnx_cases
 import processes
 from graphs import random, run_on
-from onnx import numpy_helper, parser
+from onnx_cases import model_of
 
 from tvm_cudnn.relax import from_onnx
 
@@ -39,13 +39,6 @@ NETWORK = """g (float[2, 3, 12, 12] x) => (float[2, 5] y) <int64[2] rows = {2, 1
 }"""
 SHAPES = {"w1": (8, 3, 3, 3), "w2": (8, 1, 3, 3), "w3": (16, 6), "w4": (5, 6)}
 SHAPES |= {"b1": (8,), "b2": (8,), "b4": (5,)}
-
-
-def model_of(text, **weights):
-    model = parser.parse_model(f'<ir_version: 9, opset_import: ["": 19]> {text}')
-    for name, array in weights.items():
-        model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
-    return model
 
 
 @pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -9,7 +9,17 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import emulator
 import tvm
-from graphs import cuda_target, emit, graph, group_norm, operations, random, run, run_on
+from graphs import (
+    compile_for_cuda,
+    cuda_target,
+    emit,
+    graph,
+    group_norm,
+    operations,
+    random,
+    run,
+    run_on,
+)
 from tvm import relax
 from tvm.relax import op
 from tvm.relax.backend.cuda import pipeline
@@ -210,8 +220,7 @@ def test_a_cast_in_the_middle_of_a_kernel_still_rounds():
 
 
 def ptx_of(mod):
-    with cuda_target("cudnn") as target:
-        (host,) = tvm.compile(mod, target).mod.imports
+    (host,) = compile_for_cuda(mod).mod.imports
     source = host.imports[0].inspect_source()
     return bytes(nvcc.compile_cuda(source, "ptx", "compute_90", compiler="nvrtc")).decode()
 

@@ -5,12 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from onnx import helper
 from tvm.relax import Expr, op
 
 from tvm_cudnn.relax.importers import build, functions, noise
 from tvm_cudnn.relax.importers.build import cast, emit, number
-from tvm_cudnn.relax.importers.onnx.table import Node, converts, known, tensor
+from tvm_cudnn.relax.importers.onnx.table import Node, converts, dtype_named, known, tensor
 from tvm_cudnn.relax.ir import compat
 
 _PLAIN: dict[str, Callable[..., Expr]] = {
@@ -37,7 +36,7 @@ _REDUCTIONS: dict[str, Callable[[Expr, list[int], bool], Expr]] = {
 
 
 def _dtype(code: int) -> str:
-    return _supported(helper.tensor_dtype_to_np_dtype(code).name)
+    return _supported(dtype_named(code))
 
 
 def _supported(name: str) -> str:

@@ -90,7 +90,7 @@ def _inputs(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int | str]]) -
         given = list(shapes.get(name, own))
         has_rank = len(given) == len(own) or not ty.HasField("shape")
         require(has_rank, f"input {name!r} has {len(own)} axes, so it cannot be {tuple(given)}")
-        dtype = helper.tensor_dtype_to_np_dtype(ty.elem_type).name
+        dtype = table.dtype_named(ty.elem_type)
         like = relax.TensorType([extent(size, name) for size in given], dtype)
         inputs[name] = relax.Var(_identifier(name, len(inputs)), like)
     return inputs

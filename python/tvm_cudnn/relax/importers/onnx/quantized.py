@@ -7,12 +7,12 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from onnx import GraphProto, helper
+from onnx import GraphProto
 from tvm.relax import Expr, op
 
 from tvm_cudnn.relax.importers import build
 from tvm_cudnn.relax.importers.build import cast, emit, number, require
-from tvm_cudnn.relax.importers.onnx.table import CONVERTERS, Node, converts, tensor
+from tvm_cudnn.relax.importers.onnx.table import CONVERTERS, Node, converts, dtype_named, tensor
 from tvm_cudnn.relax.ir import compat
 
 _UNARY = ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
@@ -37,10 +37,14 @@ def _shape(x: Any) -> list[compat.Extent]:
     return compat.extents_of(x) if isinstance(x, Expr) else list(x.shape)
 
 
+def _cast(x: Any, dtype: str) -> Any:
+    return cast(x, dtype) if isinstance(x, Expr) else x.astype(dtype)
+
+
 def _spread(x: Any, values: Any, name: str, axis: int, block: int) -> Any:
     """A scale or a zero point as float32, in a shape that broadcasts to x's."""
     own, shape = _shape(values), _shape(x)
-    values = cast(values, "float32") if isinstance(values, Expr) else values.astype("float32")
+    values = _cast(values, "float32")
     fitting: list[compat.Extent] = []
     if own not in ([], [1]):
         require(-len(shape) <= axis < len(shape), f"{name} is for axis {axis}, which is not there")
@@ -63,7 +67,7 @@ def _grid(x: Any, scale: Any, zero: Any, name: str, axis: int, block: int = 0) -
         require(not wrong, f"{name}_scale must be positive and finite, but has {wrong[:1]}")
     zero = np.zeros((), "float32") if zero is None else zero
     parts = [
-        cast(x, "float32") if isinstance(x, Expr) else x.astype("float32"),
+        _cast(x, "float32"),
         _spread(x, scale, f"{name}_scale", axis, block),
         _spread(x, zero, f"{name}_zero_point", axis, block),
     ]
@@ -106,10 +110,6 @@ def _quantized(x: Any, scale: Any, zero: Any, dtype: str, axis: int = 1, block: 
     return cast(op.clip(op.round(x / scale) + zero, *ends), dtype)
 
 
-def _named(code: int) -> str:
-    return str(helper.tensor_dtype_to_np_dtype(code).name)
-
-
 @converts("QuantizeLinear")
 def _quantize(
     _: Node,
@@ -122,7 +122,7 @@ def _quantize(
     output_dtype: int = 0,
     saturate: int = 1,
 ) -> Any:
-    dtype = _named(output_dtype) if output_dtype else "uint8" if zero is None else _dtype(zero)
+    dtype = dtype_named(output_dtype) if output_dtype else "uint8" if zero is None else _dtype(zero)
     require(saturate or "int" in dtype, "saturate=0 is not supported")
     return _quantized(x, scale, zero, dtype, axis, block_size)
 
@@ -139,8 +139,7 @@ def _dequantize(
     output_dtype: int = 0,
 ) -> Any:
     y = _real(x, scale, zero, "x", axis, block_size)
-    dtype = _named(output_dtype) if output_dtype else _dtype(scale)
-    return cast(y, dtype) if isinstance(y, Expr) else y.astype(dtype)
+    return _cast(y, dtype_named(output_dtype) if output_dtype else _dtype(scale))
 
 
 def _through(name: str, operands: list[Any], scale: Any, zero: Any, like: Any, **how: Any) -> Any:

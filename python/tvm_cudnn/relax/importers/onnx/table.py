@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from onnx import helper
 from tvm import relax
 
 from tvm_cudnn.relax.importers import build, indexing
@@ -28,6 +29,11 @@ class Node:
 
 
 converts = build.registrar(CONVERTERS)
+
+
+def dtype_named(code: int) -> str:
+    """The type that one of ONNX's codes stands for."""
+    return str(helper.tensor_dtype_to_np_dtype(code).name)
 
 
 def tensor(value: Any) -> Any:
