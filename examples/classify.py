@@ -20,7 +20,7 @@ from tvm_cudnn import deploy
 
 def compile_model(model: Path, folder: Path, on_gpu: bool) -> None:
     where = "GPU, in float16" if on_gpu else "CPU backend, in float32"
-    flags = ["--dtype", "float16"] if on_gpu else ["--device", "cpu"]
+    flags = ["--dtype", "float16", "--arch", "sm_75"] if on_gpu else ["--device", "cpu"]
     command = ["compile", str(model), "-o", str(folder), *flags]
     print(f"Running on the {where}.\n\n$ tvm-cudnn {shlex.join(command)}", flush=True)
     if status := subprocess.call([sys.executable, "-m", "tvm_cudnn.cli", *command]):
