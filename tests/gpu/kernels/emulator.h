@@ -13,6 +13,7 @@
 #define __grid_constant__
 
 #define TVM_CUDNN_KERNELS_PTX_CONVERT_CUH_
+#define TVM_CUDNN_KERNELS_PTX_CP_ASYNC_CUH_
 #define TVM_CUDNN_KERNELS_PTX_DEPENDENT_LAUNCH_CUH_
 #define TVM_CUDNN_KERNELS_PTX_MBARRIER_CUH_
 #define TVM_CUDNN_KERNELS_PTX_MEMORY_CUH_
@@ -53,7 +54,7 @@ static void Meet(unsigned& arrivals, unsigned count) {
   WaitUntil([&] { return arrivals / count > turn; });
 }
 
-static unsigned block_arrivals, warp_arrivals[kMostThreads / 32];
+static unsigned block_arrivals, warp_arrivals[kMostThreads / 32], warp_meetings[kMostThreads / 32];
 
 static void __syncthreads() { Meet(block_arrivals, launch->threads); }
 
@@ -76,6 +77,19 @@ T __shfl_sync(unsigned, T value, int lane) {
 template <typename T>
 T __shfl_xor_sync(unsigned, T value, int bits) {
   return Gather(value)[threadIdx.x % 32 ^ bits];
+}
+
+static void __syncwarp() { Meet(warp_meetings[threadIdx.x / 32], 32); }
+
+static unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  unsigned word = 0;
+  for (int i = 0; i < 4; ++i) word |= (bytes >> (selector >> 4 * i & 7) * 8 & 0xFF) << 8 * i;
+  return word;
+}
+
+static unsigned RoundToTf32(unsigned word) {
+  return isnan(__builtin_bit_cast(float, word)) ? word : (word + 0x1000) & ~0x1FFFU;
 }
 
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
@@ -131,20 +145,34 @@ static unsigned SharedAddress(const void* shared) {
   return static_cast<const unsigned char*>(shared) - shared_memory;
 }
 
+template <typename T>
+T* SharedPointer(unsigned address) {
+  return reinterpret_cast<T*>(shared_memory + address);
+}
+
+static void LdMatrix(unsigned (&words)[4], const void* row) {
+  const void* const* rows = Gather(row);
+  const unsigned lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i)
+    words[i] = static_cast<const unsigned*>(rows[i * 8 + lane / 4])[lane % 4];
+}
+
 template <typename Type>
 void Mma(Type type, float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  constexpr int kPerWord = 4 / sizeof(typename Type::Bits);
   struct Fragments {
-    float a[8], b[4];
+    float a[4 * kPerWord], b[2 * kPerWord];
   } own;
   const unsigned b[2] = {b0, b1};
-  for (int i = 0; i < 8; ++i) own.a[i] = Widen(type, a, i);
-  for (int i = 0; i < 4; ++i) own.b[i] = Widen(type, b, i);
+  for (int i = 0; i < 4 * kPerWord; ++i) own.a[i] = Widen(type, a, i);
+  for (int i = 0; i < 2 * kPerWord; ++i) own.b[i] = Widen(type, b, i);
   const Fragments* warp = Gather(own);
   const unsigned lane = threadIdx.x % 32;
   for (int i = 0; i < 4; ++i) {
-    for (int k = 0; k < 16; ++k) {
-      sums[i] += warp[lane / 4 * 4 + k % 8 / 2].a[k / 8 * 4 + i / 2 * 2 + k % 2] *
-                 warp[(lane % 4 * 2 + i % 2) * 4 + k % 8 / 2].b[k / 8 * 2 + k % 2];
+    for (int k = 0; k < 8 * kPerWord; ++k) {
+      const int word = k / kPerWord;
+      sums[i] += warp[lane / 4 * 4 + word % 4].a[(word / 4 * 2 + i / 2) * kPerWord + k % kPerWord] *
+                 warp[(lane % 4 * 2 + i % 2) * 4 + word % 4].b[word / 4 * kPerWord + k % kPerWord];
     }
   }
 }
@@ -163,17 +191,31 @@ struct Mbarrier {
     phase ^= 1;
   }
 
-  uint8_t phase, expected, pending;
+  unsigned phase : 1, expected : 15, pending : 15;
   int bytes;
 };
 
-static void MbarrierInit(unsigned barrier, uint8_t arrivals) {
+static void MbarrierInit(unsigned barrier, unsigned arrivals) {
   Mbarrier::At(barrier) = {0, arrivals, arrivals, 0};
 }
 static void MbarrierArrive(unsigned barrier) { Mbarrier::At(barrier).Add(1, 0); }
 static void MbarrierExpectTx(unsigned barrier, int bytes) { Mbarrier::At(barrier).Add(1, bytes); }
 static void MbarrierWait(unsigned barrier, unsigned parity) {
   WaitUntil([&] { return Mbarrier::At(barrier).phase != parity; });
+}
+
+template <int kBytes>
+void CpAsync(unsigned target, const void* source, int source_bytes) {
+  static_assert(kBytes == sizeof(uint4));
+  *SharedPointer<uint4>(target) = source_bytes ? Read(static_cast<const uint4*>(source)) : uint4{};
+}
+static void CpAsyncArrive(unsigned barrier) { MbarrierArrive(barrier); }
+static void CpAsyncWaitAll() {}
+
+static void TmaLoadBytes(unsigned target, const void* source, int bytes, unsigned barrier) {
+  for (int i = 0; i < bytes; i += 16)
+    CpAsync<16>(target + i, static_cast<const char*>(source) + i, 16);
+  Mbarrier::At(barrier).Add(0, -bytes);
 }
 
 static unsigned char* Swizzled(unsigned address) {
@@ -223,45 +265,62 @@ static void TmaLoadBox(unsigned target, const TensorMap& map, unsigned barrier, 
   }
 }
 
+constexpr unsigned kMostWgmmas = 1024;
+
 static struct WgmmaQueue {
   struct {
-    void (*run)(float* sums, unsigned a, unsigned b);
+    void (*run)(float* sums, uint64_t a, uint64_t b);
     float* sums;
-    unsigned a, b, group;
-  } items[64];
+    uint64_t a, b;
+    unsigned group;
+  } items[kMostWgmmas];
   unsigned issued, done, groups;
 } wgmmas[kMostThreads];
 
-static unsigned long long MatrixDescriptor(unsigned address) { return address >> 4; }
+static uint64_t MatrixDescriptor(unsigned address) { return address >> 4; }
+static uint64_t PlaneDescriptor(unsigned address, uint64_t plane, uint64_t octet) {
+  return octet << 32 | plane << 16 | address >> 4;
+}
+static uint64_t Advanced(uint64_t descriptor, unsigned units) { return descriptor + units; }
+
+/// The first or second 16 bytes of a matrix's row.
+static const unsigned* RowOf(uint64_t descriptor, unsigned row, unsigned half) {
+  const unsigned start = descriptor & 0xFFFF, plane = descriptor >> 16 & 0xFFFF;
+  if (plane == 0) return reinterpret_cast<unsigned*>(Swizzled((start + row * 8 + half) * 16));
+  return SharedPointer<unsigned>((start + half * plane + row / 8 * (descriptor >> 32) + row % 8) *
+                                 16);
+}
+
 static void WgmmaFence() {}
 static void WgmmaCommit() { ++wgmmas[threadIdx.x].groups; }
 static float AfterWait(float& sum) { return sum; }
 
 template <typename Type, int kCount>
-void Wgmma(Type, float (&sums)[kCount], unsigned a, unsigned b) {
-  const auto run = [](float* sums, unsigned a, unsigned b) {
+void Wgmma(Type, float (&sums)[kCount], uint64_t a, uint64_t b) {
+  const auto run = [](float* sums, uint64_t a, uint64_t b) {
     const unsigned row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
     for (int i = 0; i < kCount * 2; ++i) {
       const unsigned column = i / 8 * 8 + threadIdx.x % 4 * 2 + i / 2 % 2;
-      const auto* left =
-          reinterpret_cast<unsigned*>(Swizzled(a + (row + i / 4 % 2 * 8) * 128 + i % 2 * 16));
-      const auto* right = reinterpret_cast<unsigned*>(Swizzled(b + column * 128 + i % 2 * 16));
-      for (int k = 0; k < 8; ++k) sums[i / 2] += Widen(Type(), left, k) * Widen(Type(), right, k);
+      const unsigned* left = RowOf(a, row + i / 4 % 2 * 8, i % 2);
+      const unsigned* right = RowOf(b, column, i % 2);
+      for (int k = 0; k < 16 / sizeof(typename Type::Bits); ++k) {
+        sums[i / 2] += Widen(Type(), left, k) * Widen(Type(), right, k);
+      }
     }
   };
   WgmmaQueue& queue = wgmmas[threadIdx.x];
-  queue.items[queue.issued++ % 64] = {run, sums, a << 4, b << 4, queue.groups};
+  queue.items[queue.issued++ % kMostWgmmas] = {run, sums, a, b, queue.groups};
 }
 
 template <int kStillPending>
 void WgmmaWait() {
   WgmmaQueue& queue = wgmmas[threadIdx.x];
   for (; queue.done < queue.issued; ++queue.done) {
-    const auto& item = queue.items[queue.done % 64];
+    const auto& item = queue.items[queue.done % kMostWgmmas];
     if (item.group + kStillPending >= queue.groups) break;
     item.run(item.sums, item.a, item.b);
   }
-  Gather(0);
+  __syncwarp();
 }
 
 /// Gives what went wrong, or null.

@@ -31,6 +31,7 @@ class KernelsBackend : public Backend {
     std::vector<Offer> offers;
     if (query.tier == Tier::kHeuristic) {
       for (const Family& family : Families()) {
+        if (family.general && (query.rewritten || !IsNative(family))) continue;
         for (const Variant& variant : Variants(family, problem)) {
           offers.push_back({{name(), family.name, variant.knobs}, TraitsOf(family)});
         }
@@ -72,6 +73,12 @@ class KernelsBackend : public Backend {
     Traits traits;
     traits.tensor_ops = family.instruction != Family::kFma;
     return traits;
+  }
+
+  // Where there is WGMMA, the same tiles on mma.sync run only if a plan id names them.
+  bool IsNative(const Family& family) const {
+    return family.instruction == Family::kWgmma ||
+           !TiledFamily().RunsOn(device_.environment().compute_capability);
   }
 
   static const Family& FamilyOf(const PlanId& id) {

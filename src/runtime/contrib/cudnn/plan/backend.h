@@ -67,6 +67,7 @@ struct Query {
   int64_t workspace_limit = 0;
   bool unfused = false;  // Whether a rewrite has taken the problem's epilogue away.
   std::optional<int> enough = std::nullopt;  // Asks a backend that is slow to list for fewer.
+  bool rewritten = false;                    // Whether a rewrite has changed more than the batch.
 };
 
 /// Lists candidates and builds them; it decides nothing. Its problems have plain operands.

@@ -14,8 +14,8 @@ inline constexpr std::array<std::string_view, 5> kBackendNames = {"classic", "ge
                                                                   "kernels", "reference"};
 
 /// Every name that a release has used, since rules and stores outlive releases.
-inline constexpr std::array kKernelNames = {"dense", "direct", "few_inputs", "few_outputs",
-                                            "grouped"};
+inline constexpr std::array kKernelNames = {"dense",   "direct", "few_inputs", "few_outputs",
+                                            "grouped", "tiled",  "tiled_mma"};
 inline constexpr std::array<std::string_view, 6> kRewriteNames = {
     "as_forward", "channels_last", "fold_patches", "pad_channels", "split_batch", "unfuse"};
 

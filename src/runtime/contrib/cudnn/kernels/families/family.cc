@@ -23,8 +23,9 @@ bool FitsIntIndices(const Problem& p) {
 }  // namespace
 
 const std::vector<Family>& Families() {
-  static const auto* const families = new std::vector<Family>{GroupedFamily(), FewInputsFamily(),
-                                                              FewOutputsFamily(), DenseFamily()};
+  static const auto* const families =
+      new std::vector<Family>{GroupedFamily(), FewInputsFamily(), FewOutputsFamily(),
+                              DenseFamily(),   TiledFamily(),     TiledMmaFamily()};
   return *families;
 }
 
@@ -37,15 +38,17 @@ Gpu Gpu::Of(const Environment& environment) {
 
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu) {
   const Problem p = WithRankAtLeast(problem, 3);
-  if (!family.RunsOn(gpu.compute_capability) || p.pass != Pass::kForward || IsInteger(p.dtype) ||
+  const bool takes_pass =
+      p.pass == Pass::kForward || (family.general && p.pass == Pass::kBackwardData);
+  if (!family.RunsOn(gpu.compute_capability) || !takes_pass || IsInteger(p.dtype) ||
       p.dtype == DType::kFloat64 || !FitsIntIndices(p)) {
     return {};
   }
-  if (family.instruction != Family::kFma &&
+  if (family.instruction != Family::kFma && !family.general &&
       (SizeOf(p.dtype) != 2 || p.layout != Layout::kChannelsLast)) {
     return {};
   }
-  const int64_t room = family.instruction == Family::kWgmma
+  const int64_t room = family.instruction == Family::kWgmma || family.general
                            ? gpu.shared_bytes_per_sm - kReservedSharedBytes
                            : kPortableSharedBytes;
   const auto fits = [&](const Launch& launch) {

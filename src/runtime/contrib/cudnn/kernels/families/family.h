@@ -48,6 +48,8 @@ struct Variant {
   std::vector<Launch> launches;
   int64_t workspace_bytes = 0;
   size_t tile = 0;  // Its row in the family's table of tiles.
+  /// If set, what the kernels see: a problem with the same operands and sums, in another shape.
+  std::optional<Problem> reshaped = std::nullopt;
 };
 
 /// All that a family may know of the GPU.
@@ -78,6 +80,8 @@ struct Family {
   std::vector<Variant> (*variants)(const Problem& problem, const Gpu& gpu);
   size_t tiles;  // The rows of its table.
   std::string source = "#include \"kernels/families/" + name + ".cuh\"\n";
+  /// Whether it takes both layouts, float32 and backward data as they come, and needs no rewrite.
+  bool general = false;
 };
 
 const std::vector<Family>& Families();
@@ -86,6 +90,8 @@ const std::vector<Family>& Families();
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu);
 
 Family DenseFamily();
+Family TiledFamily();
+Family TiledMmaFamily();
 Family GroupedFamily();
 Family FewInputsFamily();
 Family FewOutputsFamily();

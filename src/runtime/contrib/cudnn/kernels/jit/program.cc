@@ -116,7 +116,7 @@ Program::Program(const Problem& problem, const Family& family, Variant variant)
     : variant_(std::move(variant)),
       source_(family.source),
       needs_wgmma_(family.instruction == Family::kWgmma) {
-  const KernelConfig config = ConfigOf(WithRankAtLeast(problem, 3));
+  const KernelConfig config = ConfigOf(variant_.reshaped.value_or(WithRankAtLeast(problem, 3)));
   for (size_t i = 0; i < variant_.launches.size(); ++i) {
     const Launch& launch = variant_.launches[i];
     std::vector<std::string> parameters = {"Addresses"};

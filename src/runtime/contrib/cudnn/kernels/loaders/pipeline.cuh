@@ -5,9 +5,9 @@
 
 namespace tvm_cudnn::kernel {
 
-/// Stages of shared memory that TMA fills and warps empty in turn. The producer and each consumer
-/// walk their own copy.
-template <int kStages, int kStageBytes, int kConsumerWarps>
+/// Stages of shared memory that kProducers threads fill and warps empty in turn. Each producer
+/// and each consumer walks its own copy.
+template <int kStages, int kStageBytes, int kConsumerWarps, int kProducers = 1>
 class Pipeline {
  public:
   static constexpr int kBytes = kStages * kStageBytes;
@@ -18,7 +18,7 @@ class Pipeline {
 
   __device__ void Init() const {
     if (threadIdx.x >= kStages) return;
-    MbarrierInit(barriers_ + threadIdx.x * 16, 1);
+    MbarrierInit(barriers_ + threadIdx.x * 16, kProducers);
     MbarrierInit(barriers_ + threadIdx.x * 16 + 8, kConsumerWarps);
   }
 
@@ -26,8 +26,11 @@ class Pipeline {
   __device__ unsigned full() const { return barriers_ + stage_ * 16; }
   __device__ unsigned empty() const { return full() + 8; }
 
+  __device__ void ProducerWait() const { MbarrierWait(empty(), phase_ ^ 1); }
+
+  /// For a stage that TMA fills.
   __device__ void ProducerAcquire() const {
-    MbarrierWait(empty(), phase_ ^ 1);
+    ProducerWait();
     MbarrierExpectTx(full(), kStageBytes);
   }
 

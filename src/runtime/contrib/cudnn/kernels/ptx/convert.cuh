@@ -50,6 +50,12 @@ __device__ inline unsigned Narrow(BFloat16, float first, float second) {
 #endif
 }
 
+/// The tensor cores would cut the bits off, which biases every product towards zero.
+__device__ inline unsigned RoundToTf32(unsigned word) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+  return word;
+}
+
 // Integers saturate.
 __device__ inline int Narrow(Int32, float value) { return __float2int_rn(value); }
 __device__ inline int Narrow(Int32, double value) { return __double2int_rn(value); }

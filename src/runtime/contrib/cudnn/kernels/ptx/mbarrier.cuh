@@ -20,7 +20,12 @@ __device__ inline void MbarrierExpectTx(unsigned barrier, int bytes) {
 /// Returns once the barrier has completed a phase of this parity.
 __device__ inline void MbarrierWait(unsigned barrier, unsigned parity) {
   asm volatile(
+#if __CUDA_ARCH__ >= 900
       "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+#else
+      "{.reg .pred done; again: mbarrier.test_wait.parity.shared::cta.b64 done, [%0], %1;"
+      "@!done nanosleep.u32 20;"
+#endif
       "@!done bra again;}" ::"r"(barrier),
       "r"(parity)
       : "memory");

@@ -35,6 +35,11 @@ __device__ inline unsigned SharedAddress(const void* shared) {
   return static_cast<unsigned>(__cvta_generic_to_shared(shared));
 }
 
+template <typename T>
+__device__ T* SharedPointer(unsigned address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 }  // namespace tvm_cudnn::kernel
 
 #endif  // TVM_CUDNN_KERNELS_PTX_MEMORY_CUH_

@@ -10,17 +10,19 @@ namespace tvm_cudnn::kernel {
 //   a[0], a[1]: columns 2t and 2t + 1 of A's rows g and g + 8; a[2], a[3]: the columns 8 further
 //   b0: rows 2t and 2t + 1 of B's column g; b1: the rows 8 further
 //   sums[0], sums[1]: columns 2t and 2t + 1 of row g; sums[2], sums[3]: those of row g + 8
-#define TVM_CUDNN_DEFINE_MMA(Type, name)                                                \
+// With TF32, one element stands for each pair of A and B.
+#define TVM_CUDNN_DEFINE_MMA(Type, shape, name)                                         \
   __device__ inline void Mma(Type, float(&sums)[4], const unsigned(&a)[4], unsigned b0, \
                              unsigned b1) {                                             \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." name "." name                          \
+    asm("mma.sync.aligned." shape ".row.col.f32." name "." name                         \
         ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"          \
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                    \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                \
   }
 
-TVM_CUDNN_DEFINE_MMA(Float16, "f16")
-TVM_CUDNN_DEFINE_MMA(BFloat16, "bf16")
+TVM_CUDNN_DEFINE_MMA(Float16, "m16n8k16", "f16")
+TVM_CUDNN_DEFINE_MMA(BFloat16, "m16n8k16", "bf16")
+TVM_CUDNN_DEFINE_MMA(Float32, "m16n8k8", "tf32")
 #undef TVM_CUDNN_DEFINE_MMA
 
 /// Four 8x8 matrices. Each lane gives the address of one of their rows.

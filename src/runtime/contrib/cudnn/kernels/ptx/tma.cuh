@@ -12,9 +12,19 @@ __device__ inline void PrefetchTensorMap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-/// Lets TMA see what this thread has written to shared memory.
+/// Lets TMA and WGMMA see what this thread has written to shared memory, or has waited for.
 __device__ inline void FenceAsyncProxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// Neighbouring bytes. Both addresses and the count are multiples of 16.
+__device__ inline void TmaLoadBytes(unsigned target, const void* source, int bytes,
+                                    unsigned barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(target),
+      "l"(source), "r"(bytes), "r"(barrier)
+      : "memory");
 }
 
 /// Pixels from (image, row, column) on, in the order of the map's bounding box, each moved by a

@@ -12,6 +12,18 @@ __device__ inline unsigned long long MatrixDescriptor(unsigned address) {
   return kSwizzledRows | address >> 4;
 }
 
+/// For rows of 16 bytes with no swizzle. In such units, the next 16 bytes of a row are `plane`
+/// further on, and the next eight rows are `octet` further on.
+__device__ inline unsigned long long PlaneDescriptor(unsigned address, unsigned plane,
+                                                     unsigned long long octet) {
+  return octet << 32 | plane << 16 | address >> 4;
+}
+
+/// The matrix that starts `units` times 16 bytes later. Nothing carries into the upper word.
+__device__ inline unsigned long long Advanced(unsigned long long descriptor, unsigned units) {
+  return descriptor >> 32 << 32 | (static_cast<unsigned>(descriptor) + units);
+}
+
 __device__ inline void WgmmaFence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void WgmmaCommit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -28,35 +40,63 @@ __device__ inline float AfterWait(float& sum) {
   return sum;
 }
 
-#define TVM_CUDNN_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define TVM_CUDNN_16(i) TVM_CUDNN_4(i), TVM_CUDNN_4(i + 4), TVM_CUDNN_4(i + 8), TVM_CUDNN_4(i + 12)
-#define TVM_CUDNN_FIRST_32                                                 \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define TVM_CUDNN_NEXT_32                                                            \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+// The registers of the first N columns' sums, and their operands. PTX wants each written out.
+#define TVM_CUDNN_SUMS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define TVM_CUDNN_NAMES_8 "%2, %3, %4, %5"
+#define TVM_CUDNN_NAMES_16 TVM_CUDNN_NAMES_8 ", %6, %7, %8, %9"
+#define TVM_CUDNN_NAMES_24 TVM_CUDNN_NAMES_16 ", %10, %11, %12, %13"
+#define TVM_CUDNN_NAMES_32 TVM_CUDNN_NAMES_24 ", %14, %15, %16, %17"
+#define TVM_CUDNN_NAMES_40 TVM_CUDNN_NAMES_32 ", %18, %19, %20, %21"
+#define TVM_CUDNN_NAMES_48 TVM_CUDNN_NAMES_40 ", %22, %23, %24, %25"
+#define TVM_CUDNN_NAMES_56 TVM_CUDNN_NAMES_48 ", %26, %27, %28, %29"
+#define TVM_CUDNN_NAMES_64 TVM_CUDNN_NAMES_56 ", %30, %31, %32, %33"
+#define TVM_CUDNN_NAMES_80 TVM_CUDNN_NAMES_64 ", %34, %35, %36, %37, %38, %39, %40, %41"
+#define TVM_CUDNN_NAMES_96 TVM_CUDNN_NAMES_80 ", %42, %43, %44, %45, %46, %47, %48, %49"
+#define TVM_CUDNN_NAMES_112 TVM_CUDNN_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57"
+#define TVM_CUDNN_NAMES_128 TVM_CUDNN_NAMES_112 ", %58, %59, %60, %61, %62, %63, %64, %65"
+#define TVM_CUDNN_SUMS_8 TVM_CUDNN_SUMS(0)
+#define TVM_CUDNN_SUMS_16 TVM_CUDNN_SUMS_8, TVM_CUDNN_SUMS(4)
+#define TVM_CUDNN_SUMS_24 TVM_CUDNN_SUMS_16, TVM_CUDNN_SUMS(8)
+#define TVM_CUDNN_SUMS_32 TVM_CUDNN_SUMS_24, TVM_CUDNN_SUMS(12)
+#define TVM_CUDNN_SUMS_40 TVM_CUDNN_SUMS_32, TVM_CUDNN_SUMS(16)
+#define TVM_CUDNN_SUMS_48 TVM_CUDNN_SUMS_40, TVM_CUDNN_SUMS(20)
+#define TVM_CUDNN_SUMS_56 TVM_CUDNN_SUMS_48, TVM_CUDNN_SUMS(24)
+#define TVM_CUDNN_SUMS_64 TVM_CUDNN_SUMS_56, TVM_CUDNN_SUMS(28)
+#define TVM_CUDNN_SUMS_80 TVM_CUDNN_SUMS_64, TVM_CUDNN_SUMS(32), TVM_CUDNN_SUMS(36)
+#define TVM_CUDNN_SUMS_96 TVM_CUDNN_SUMS_80, TVM_CUDNN_SUMS(40), TVM_CUDNN_SUMS(44)
+#define TVM_CUDNN_SUMS_112 TVM_CUDNN_SUMS_96, TVM_CUDNN_SUMS(48), TVM_CUDNN_SUMS(52)
+#define TVM_CUDNN_SUMS_128 TVM_CUDNN_SUMS_112, TVM_CUDNN_SUMS(56), TVM_CUDNN_SUMS(60)
 
-// sums += A B for 64 rows, 16 terms and 64 or 128 columns. Each warp has 16 of the rows, and holds
-// each eight columns as Mma does.
-#define TVM_CUDNN_DEFINE_WGMMA(Type, name)                                                    \
-  __device__ inline void Wgmma(Type, float(&sums)[32], unsigned long long a,                  \
-                               unsigned long long b) {                                        \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." name "." name                  \
-                 " {" TVM_CUDNN_FIRST_32 "}, %32, %33, 1, 1, 1, 0, 0;"                        \
-                 : TVM_CUDNN_16(0), TVM_CUDNN_16(16)                                          \
-                 : "l"(a), "l"(b));                                                           \
-  }                                                                                           \
-  __device__ inline void Wgmma(Type, float(&sums)[64], unsigned long long a,                  \
-                               unsigned long long b) {                                        \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." name "." name                 \
-                 " {" TVM_CUDNN_FIRST_32 ", " TVM_CUDNN_NEXT_32 "}, %64, %65, 1, 1, 1, 0, 0;" \
-                 : TVM_CUDNN_16(0), TVM_CUDNN_16(16), TVM_CUDNN_16(32), TVM_CUDNN_16(48)      \
-                 : "l"(a), "l"(b));                                                           \
+#define TVM_CUDNN_WGMMA(n, terms, name, rest)                                       \
+  if constexpr (kCount * 2 == n) {                                                  \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n terms ".f32." name "." name \
+                 " {" TVM_CUDNN_NAMES_##n "}, %0, %1, 1, 1, 1" rest ";"             \
+                 : "+l"(a), "+l"(b), TVM_CUDNN_SUMS_##n);                           \
   }
 
-TVM_CUDNN_DEFINE_WGMMA(Float16, "f16")
-TVM_CUDNN_DEFINE_WGMMA(BFloat16, "bf16")
+// sums += A B for 64 rows and 32 bytes of terms. Each warp has 16 of the rows, and holds each eight
+// columns as Mma does.
+#define TVM_CUDNN_DEFINE_WGMMA(Type, ...)                                                         \
+  template <int kCount>                                                                           \
+  __device__ void Wgmma(Type, float(&sums)[kCount], unsigned long long a, unsigned long long b) { \
+    static_assert(kCount <= 64 && kCount % (kCount > 32 ? 8 : 4) == 0);                           \
+    TVM_CUDNN_WGMMA(8, __VA_ARGS__)                                                               \
+    TVM_CUDNN_WGMMA(16, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(24, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(32, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(40, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(48, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(56, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(64, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(80, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(96, __VA_ARGS__)                                                              \
+    TVM_CUDNN_WGMMA(112, __VA_ARGS__)                                                             \
+    TVM_CUDNN_WGMMA(128, __VA_ARGS__)                                                             \
+  }
+
+TVM_CUDNN_DEFINE_WGMMA(Float16, "k16", "f16", ", 0, 0")
+TVM_CUDNN_DEFINE_WGMMA(BFloat16, "k16", "bf16", ", 0, 0")
+TVM_CUDNN_DEFINE_WGMMA(Float32, "k8", "tf32", "")
 
 }  // namespace tvm_cudnn::kernel
 

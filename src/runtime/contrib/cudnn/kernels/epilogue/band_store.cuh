@@ -1,0 +1,144 @@
+#ifndef TVM_CUDNN_KERNELS_EPILOGUE_BAND_STORE_CUH_
+#define TVM_CUDNN_KERNELS_EPILOGUE_BAND_STORE_CUH_
+
+#include "kernels/epilogue/fixed.cuh"
+
+namespace tvm_cudnn::kernel {
+
+/// Finishes a warp's 16 rows of each of its bands. A lane's sums are of neighbouring channels, so
+/// a channels-first output is turned in shared memory first, eight channels at a time.
+template <class Tiling>
+class BandStore : Tiling {
+ public:
+  using typename Tiling::Tile;
+
+  static constexpr int kPitch = Tiling::kBands * 16 + 4;  // A warp's writes fall in 32 banks.
+  static constexpr int kWarpBytes = Tiling::kTurnedVector > 0 ? 8 * kPitch * sizeof(float) : 0;
+
+  __device__ BandStore(const Addresses& operands, const Tile& tile, int first_band)
+      : operands_(operands),
+        tile_(tile),
+        top_(tile.row + Tiling::BandRow(first_band) + Warp() * 16 / kBandColumns),
+        left_(tile.column + Tiling::BandColumn(first_band) + Warp() * 16 % kBandColumns) {}
+
+  __device__ void Prefetch() const {
+    if constexpr (kChannelsLast) {
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        ForEachInBand(band, [&](int, long long at, int) { Epilogue::Prefetch(operands_, at); });
+      }
+    }
+  }
+
+  /// `turn` is kWarpBytes of shared memory.
+  template <class Loop>
+  __device__ void Run(Loop& loop, float* turn) const {
+    if constexpr (Tiling::kTurnedVector > 0) {
+#pragma unroll
+      for (int first = 0; first < kTileFilters; first += 8) Turn(loop, first, turn);
+    } else {
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        Finish<2 * kRowVectors, kVector>(
+            Epilogue(), operands_, [&](const auto& body) { ForEachInBand(band, body); },
+            [&](int vector, int i) {
+              return loop.Sum(band, vector / kRowVectors, vector % kRowVectors * kVector + i);
+            });
+      }
+    }
+  }
+
+ private:
+  using Tiling::kBandColumns, Tiling::kBands, Tiling::kChannelsLast, Tiling::kOutputChannels,
+      Tiling::kTileFilters, Tiling::kVector;
+  using typename Tiling::Columns, typename Tiling::Rows, typename Tiling::Slices;
+
+  static constexpr int kRowVectors = kTileFilters / 4 / kVector;
+  static constexpr int kPixels = Slices::kOutputs * Rows::kOutputs * Columns::kOutputs;
+
+  struct Epilogue : Tiling::Epilogue {
+    __device__ static constexpr Role output() { return Tiling::kOutput; }
+    __device__ static constexpr bool one_channel() { return !kChannelsLast; }
+  };
+
+  __device__ static int Warp() { return threadIdx.x / 32 % 4; }
+
+  /// Calls `body(vector, offset, channel)` if there is an output at this lane of a band's upper or
+  /// lower eight places, in the column at `offset`.
+  template <typename Body>
+  __device__ void Visit(int vector, int band, int half, int lane, int offset,
+                        const Body& body) const {
+    const typename Tiling::Column column(tile_, offset);
+    const int slice = Slices::Output(tile_.slice, tile_.slice_phase);
+    const int row =
+        Rows::Output(top_ + Tiling::BandRow(band) + half * 8 / kBandColumns, tile_.row_phase);
+    const int across = Columns::Output(
+        left_ + Tiling::BandColumn(band) + half * 8 % kBandColumns + lane, column.phase);
+    const int channel = tile_.set * Tiling::kSetOutputs + column.output;
+    const int pixel = (slice * Rows::kOutputs + row) * Columns::kOutputs + across;
+    if (column.exists && (Slices::kPhases == 1 || Slices::HoldsOutput(slice)) &&
+        (Rows::kOutputs % (Tiling::kTileRows * Rows::kPhases) == 0 || Rows::HoldsOutput(row)) &&
+        (Columns::kOutputs == Tiling::kTilesAcross * Tiling::kTileColumns * Columns::kPhases ||
+         Columns::HoldsOutput(across))) {
+      body(vector,
+           tile_.image * (kPixels * kOutputChannels) +
+               (kChannelsLast ? pixel * kOutputChannels + channel : channel * kPixels + pixel),
+           channel);
+    }
+  }
+
+  template <typename Body>
+  __device__ void ForEachInBand(int band, const Body& body) const {
+    constexpr int kRun = kVector < 2 ? 2 : kVector;
+#pragma unroll
+    for (int vector = 0; vector < 2 * kRowVectors; ++vector) {
+      const int i = vector % kRowVectors * kVector;
+      Visit(vector, band, vector / kRowVectors, threadIdx.x % 32 / 4,
+            i / kRun * 4 * kRun + threadIdx.x % 4 * kRun + i % kRun, body);
+    }
+  }
+
+  // In `turn`, a channel's octets of places lie so that neighbours in the output stay neighbours.
+  template <class Loop>
+  __device__ void Turn(Loop& loop, int first, float* turn) const {
+    constexpr int kLength = Tiling::kTurnedVector;
+    constexpr int kVectors = kBands * 4 / kLength;
+    constexpr bool kSideBySide = kBandColumns == 8;
+    const unsigned lane = threadIdx.x % 32;
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kBands * 4; ++i) {
+      const int band = i / 4, half = i / 2 % 2;
+      turn[(lane % 4 * 2 + i % 2) * kPitch + (kSideBySide ? half * kBands + band : i / 2) * 8 +
+           lane / 4] = loop.Sum(band, half, first / 4 + i % 2);
+    }
+    __syncwarp();
+    const auto column = [&](int vector) { return (vector * 32 + lane) * kLength / (kBands * 16); };
+    const auto place = [&](int vector) { return (vector * 32 + lane) * kLength % (kBands * 16); };
+    struct alignas(kLength < 4 ? 4 * kLength : 16) Values {
+      float items[kLength];
+    } values[kVectors];
+#pragma unroll
+    for (int i = 0; i < kVectors; ++i) {
+      values[i] = *reinterpret_cast<const Values*>(turn + column(i) * kPitch + place(i));
+    }
+    const auto for_each = [&](const auto& body) {
+#pragma unroll
+      for (int i = 0; i < kVectors; ++i) {
+        const unsigned octet = place(i) / 8;
+        Visit(i, kSideBySide ? octet % kBands : octet / 2, kSideBySide ? octet / kBands : octet % 2,
+              place(i) % 8, first + column(i), body);
+      }
+    };
+    Finish<kVectors, kLength>(Epilogue(), operands_, for_each,
+                              [&](int vector, int i) { return values[vector].items[i]; });
+  }
+
+  const Addresses& operands_;
+  const Tile& tile_;
+  int top_, left_;
+};
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_EPILOGUE_BAND_STORE_CUH_

@@ -1,0 +1,217 @@
+// Any layer that fills the tensor cores' smallest product, forward or transposed, in either layout.
+// docs/kernels.md has the pipeline.
+//
+//                                    kTileFilters
+//     warpgroup 0, kBands bands     [    sums    ]  <- planes of a patch   <- kLoaders threads
+//     warpgroup 1, kBands bands     [    sums    ]  <- planes of the filter: kept, or one more warp
+#ifndef TVM_CUDNN_KERNELS_FAMILIES_TILED_CUH_
+#define TVM_CUDNN_KERNELS_FAMILIES_TILED_CUH_
+
+#include "kernels/common/tiling.cuh"
+#include "kernels/epilogue/band_store.cuh"
+#include "kernels/loaders/pipeline.cuh"
+#include "kernels/loaders/plane_filter.cuh"
+#include "kernels/loaders/plane_loader.cuh"
+#include "kernels/mainloops/plane_loop.cuh"
+#include "kernels/ptx/dependent_launch.cuh"
+#include "kernels/ptx/tma.cuh"
+
+namespace tvm_cudnn::kernel {
+
+/// Writes every tile's slots of the filter to the workspace.
+template <class Config>
+struct PackFilter {
+  using Filter = PlaneFilter<Tiling<Config>>;
+
+  __device__ static void Run(const Addresses& operands) {
+    SyncGridDependency();
+    const unsigned index = blockIdx.x * Config::kThreads + threadIdx.x;
+    const unsigned tile = index / Filter::kTileSlots;
+    if (tile >= Tiling<Config>::kFilterTiles) return;
+    typename Filter::Pieces slot;
+    const int place = Filter::Fetch(operands[Role::kW], typename Filter::Tile(tile),
+                                    index % Filter::kTileSlots, slot);
+    static_cast<uint4*>(operands.workspace)[tile * Filter::kTileSlots + place] = slot.Join();
+  }
+};
+
+template <class Config>
+class Tiled : Tiling<Config> {
+ public:
+  __device__ static void Run(const Addresses& operands) {
+    Tiled block(operands, (SharedAddress(SharedMemory<char>()) + 127) / 128 * 128);
+    block.patches_.Init();
+    block.weights_.Init();
+    if constexpr (kWgmma) FenceAsyncProxy();
+    __syncthreads();
+    SyncGridDependency();
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+    if (warp < kConsumers / 32) {
+      block.Consume(warp);
+    } else if (warp < (kConsumers + kLoaders) / 32) {
+      block.LoadPatches(threadIdx.x - kConsumers);
+    } else if constexpr (!kWeightsStay) {
+      block.LoadWeights(threadIdx.x % 32);
+    }
+  }
+
+ private:
+  using Shape = Tiling<Config>;
+  using Config::kChunks, Config::kLoaders, Config::kStageTaps, Config::kWeightsStay, Config::kWgmma;
+  using typename Shape::Slices, typename Shape::Tile;
+  using Filter = PlaneFilter<Shape>;
+  using Store = BandStore<Shape>;
+
+  static constexpr int kConsumers = Config::kWarpgroups * 128;
+  static constexpr int kStageSlots =
+      kWeightsStay ? Filter::kTileSlots : kStageTaps * Filter::kTapSlots;
+  using Weights = Pipeline<Config::kWeightStages, kStageSlots * 16, kConsumers / 32,
+                           kWeightsStay ? kConsumers
+                           : kWgmma     ? 1
+                                        : 32>;
+  using Patches = Pipeline<Config::kPatchStages, Config::kChunkPlanes * Config::kPlaneSlots * 16,
+                           kConsumers / 32, kLoaders>;
+  static constexpr int kTurns = Weights::kBytes + Patches::kBytes;
+  static constexpr int kBarriers = kTurns + kConsumers / 32 * Store::kWarpBytes;
+  static_assert(128 + kBarriers + Weights::kBarrierBytes + Patches::kBarrierBytes <=
+                Config::kSharedBytes);
+
+  __device__ Tiled(const Addresses& operands, unsigned base)
+      : operands_(operands),
+        base_(base),
+        weights_(base, base + kBarriers),
+        patches_(base + Weights::kBytes, base + kBarriers + Weights::kBarrierBytes) {}
+
+  template <typename Body>
+  __device__ static void ForEachTile(const Body& body) {
+#pragma unroll 1
+    for (unsigned index = blockIdx.x; index < Shape::kTiles; index += gridDim.x) body(Tile(index));
+  }
+
+  /// Calls `body(slice of the input, chunk, its first slot of the filter)` for each stage.
+  template <typename Body>
+  __device__ static void ForEachPatch(const Tile& tile, const Body& body) {
+#pragma unroll 1
+    for (int tap = 0; tap < Slices::kTaps; ++tap) {
+      if (!Slices::HoldsInput(tile.InputSlice(tap))) continue;
+#pragma unroll 1
+      for (int chunk = 0; chunk < kChunks; ++chunk) {
+        body(tile.InputSlice(tap), chunk, (tap * kChunks + chunk) * Filter::kChunkSlots);
+      }
+    }
+  }
+
+  __device__ const uint4* Packed(const Tile& tile) const {
+    return static_cast<const uint4*>(operands_.workspace) + tile.filter_tile * Filter::kTileSlots;
+  }
+
+  __device__ void LoadPatches(unsigned thread) {
+    ForEachTile([&](const Tile& tile) {
+      ForEachPatch(tile, [&](int slice, int chunk, int) {
+        patches_.ProducerWait();
+        PlaneLoader<Shape>(operands_[Shape::kInput], tile, slice)
+            .Load(thread, chunk, patches_.buffer(), patches_.full());
+        patches_.Advance();
+      });
+    });
+    CpAsyncWaitAll();
+  }
+
+  /// Each of kCopiers threads copies its share of a stage of packed weights.
+  template <int kCopiers>
+  __device__ void CopyWeights(const uint4* slots, int thread) const {
+#pragma unroll 4
+    for (int i = thread; i < kStageSlots; i += kCopiers) {
+      CpAsync<16>(weights_.buffer() + i * 16, slots + i, 16);
+    }
+    CpAsyncArrive(weights_.full());
+  }
+
+  __device__ void LoadWeights(int lane) {
+    if (kWgmma && lane != 0) return;
+    ForEachTile([&](const Tile& tile) {
+      ForEachPatch(tile, [&](int, int, int first) {
+#pragma unroll 1
+        for (int slot = first; slot < first + Filter::kChunkSlots; slot += kStageSlots) {
+          if constexpr (kWgmma) {
+            weights_.ProducerAcquire();
+            TmaLoadBytes(weights_.buffer(), Packed(tile) + slot, kStageSlots * 16, weights_.full());
+          } else {
+            weights_.ProducerWait();
+            CopyWeights<32>(Packed(tile) + slot, lane);
+          }
+          weights_.Advance();
+        }
+      });
+    });
+    CpAsyncWaitAll();
+  }
+
+  // All of a block's tiles have the same filters, if the weights stay.
+  __device__ void KeepWeights() const {
+    const Tile tile(blockIdx.x);
+    if constexpr (Config::kPacked) {
+      CopyWeights<kConsumers>(Packed(tile), threadIdx.x);
+    } else {
+      constexpr int kShare = CeilDiv(kStageSlots, kConsumers);
+      constexpr int kAtOnce = CeilDiv(kShare, CeilDiv(kShare * Filter::Pieces::kRegisters, 40));
+#pragma unroll 1
+      for (int first = threadIdx.x; first < kStageSlots; first += kAtOnce * kConsumers) {
+        typename Filter::Pieces slots[kAtOnce];
+        int places[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          const int index = first + i * kConsumers;
+          places[i] =
+              index < kStageSlots ? Filter::Fetch(operands_[Role::kW], tile, index, slots[i]) : -1;
+        }
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          if (places[i] >= 0) SharedPointer<uint4>(weights_.buffer())[places[i]] = slots[i].Join();
+        }
+      }
+      MbarrierArrive(weights_.full());
+    }
+    weights_.ConsumerWait();
+  }
+
+  template <class Stages>
+  __device__ static void Release(Stages& stages, PlaneLoop<Shape>& loop) {
+    loop.Wait();
+    if (threadIdx.x % 32 == 0) MbarrierArrive(stages.empty());
+    stages.Advance();
+  }
+
+  __device__ void Consume(int warp) {
+    if constexpr (kWeightsStay) KeepWeights();
+    const int first_band = warp / 4 * Config::kBands;
+    ForEachTile([&](const Tile& tile) {
+      const Store store(operands_, tile, first_band);
+      store.Prefetch();
+      PlaneLoop<Shape> loop;
+      ForEachPatch(tile, [&](int, int, int first_slot) {
+        patches_.ConsumerWait();
+        if constexpr (kWgmma) FenceAsyncProxy();
+#pragma unroll 1
+        for (int tap = 0; tap < Shape::kPatchTaps; tap += kStageTaps) {
+          if constexpr (!kWeightsStay) weights_.ConsumerWait();
+          loop.Multiply(
+              patches_.buffer() + Shape::BandSlot(first_band) * 16,
+              weights_.buffer() + kWeightsStay * (first_slot + tap * Filter::kTapSlots) * 16, tap);
+          if constexpr (!kWeightsStay) Release(weights_, loop);
+        }
+        Release(patches_, loop);
+      });
+      store.Run(loop, SharedPointer<float>(base_ + kTurns + warp * Store::kWarpBytes));
+    });
+  }
+
+  const Addresses& operands_;
+  unsigned base_;
+  Weights weights_;
+  Patches patches_;
+};
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_FAMILIES_TILED_CUH_

@@ -1,0 +1,102 @@
+#include "kernels/families/tiled_view.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "problem/dtype.h"
+
+namespace tvm_cudnn {
+namespace {
+
+constexpr int64_t kMostMergedChannels = 32;
+constexpr int64_t kMostFoldedTerms = 64;
+
+Problem InOneRowIfPointwise(Problem p) {
+  if (Product(p.filter) > 1 || Product(p.stride) > 1 || p.OutputSize() != p.size) return p;
+  p = WithoutStrides(p);
+  p.size = {1, 1, Product(p.size)};
+  if (p.layout == Layout::kChannelsLast && LargestOperand(p) < int64_t{1} << 29) {
+    p.size[2] *= std::exchange(p.n, 1);
+  }
+  return p;
+}
+
+// Narrow groups share a product, whose filter is zero between them.
+int64_t MergedGroups(const Problem& p) {
+  int64_t merged = std::max<int64_t>(kMostMergedChannels / (std::max(p.c, p.k) / p.groups), 1);
+  while (p.groups % merged != 0) --merged;
+  return merged;
+}
+
+// A tile with all the phases of a row writes whole lines. Unless the padding is a multiple of the
+// stride it needs one more place, which a short row cannot afford.
+bool MergesPhases(const Problem& p) {
+  return p.pass == Pass::kBackwardData &&
+         (p.pad_before[2] % p.stride[2] == 0 || p.layout == Layout::kChannelsFirst ||
+          p.c / p.groups < 32 || p.size[2] >= 256 * p.stride[2]);
+}
+
+TiledView::Walk WalkOf(const Problem& p, size_t axis, int64_t shift) {
+  const int64_t x = p.size[axis];
+  const int64_t y = p.OutputSize()[axis];
+  const int64_t taps = p.filter[axis];
+  const int64_t stride = p.stride[axis];
+  const int64_t dilation = p.dilation[axis];
+  if (p.pass == Pass::kForward) {
+    return {x, y, y, taps, stride, dilation, 1, taps == 1 ? stride : std::gcd(stride, dilation)};
+  }
+  return {y, x, CeilDiv(x + shift, stride), CeilDiv(taps, stride), 1, dilation, stride, 1};
+}
+
+}  // namespace
+
+std::optional<TiledView> TiledView::Of(const Problem& problem) {
+  TiledView view{InOneRowIfPointwise(problem)};
+  const Problem& p = view.problem;
+  const bool backward = p.pass == Pass::kBackwardData;
+  const bool channels_last = p.layout == Layout::kChannelsLast;
+  if (p.IsDepthwise()) return std::nullopt;
+  const int64_t merged_phases = MergesPhases(p) ? p.stride[2] : 1;
+  const int64_t shift = p.pad_before[2] % merged_phases;
+  for (size_t axis = 0; axis < 3; ++axis) {
+    if (backward && std::min({p.stride[axis], p.dilation[axis], p.filter[axis]}) > 1) {
+      return std::nullopt;
+    }
+    view.walks.at(axis) = WalkOf(p, axis, axis == 2 ? shift : 0);
+  }
+  Walk& across = view.walks[2];
+  across.phases /= merged_phases;
+  view.sets = p.groups / MergedGroups(p);
+  view.set_outputs = (backward ? p.c : p.k) / view.sets;
+  view.columns = view.set_outputs * merged_phases;
+
+  // A few channels would leave most of a slot empty, so the taps of a row join them.
+  const int64_t slot = kFullAlignment / SizeOf(p.dtype);
+  const int64_t inputs = (backward ? p.k : p.c) / view.sets;
+  view.folded = inputs < slot && across.taps > 1 && inputs * across.taps <= kMostFoldedTerms;
+  const int64_t folded_taps = view.folded ? std::exchange(across.taps, 1) : 1;
+  if (view.folded) across.step = across.stride;
+  view.planes = 2 * CeilDiv(inputs * folded_taps, 2 * slot);
+
+  const int64_t piece = channels_last ? std::gcd(inputs, slot) : 1;
+  view.async = piece == 8;
+  view.paired = !channels_last && slot == 8 && !view.folded && across.inputs % 2 == 0 &&
+                across.step == 1 && across.phases == 1;
+  const int64_t origin = backward
+                             ? p.pad_before[2] / p.stride[2] + (across.taps - 1) * p.dilation[2]
+                             : p.pad_before[2];
+  view.lead = view.paired && origin % 2 != 0;
+  const int64_t filter_piece = channels_last && !backward ? std::gcd(p.c / p.groups, slot) : 1;
+  view.whole_filter_slots = filter_piece == slot;
+  view.turned = !channels_last && (!backward || p.stride[2] == 1);
+  view.constants = {{"kBackward", backward},          {"kMergedGroups", p.groups / view.sets},
+                    {"kMergedPhases", merged_phases}, {"kShift", shift},
+                    {"kFoldedTaps", folded_taps},     {"kRowStep", view.walks[1].step},
+                    {"kColumnStep", across.step},     {"kAsync", view.async},
+                    {"kPaired", view.paired},         {"kLead", view.lead},
+                    {"kPieceTerms", piece},           {"kFilterPieceTerms", filter_piece}};
+  return view;
+}
+
+}  // namespace tvm_cudnn

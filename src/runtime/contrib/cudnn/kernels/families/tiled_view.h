@@ -1,0 +1,44 @@
+#ifndef TVM_CUDNN_KERNELS_FAMILIES_TILED_VIEW_H_
+#define TVM_CUDNN_KERNELS_FAMILIES_TILED_VIEW_H_
+
+#include <array>
+
+#include "kernels/families/family.h"
+
+namespace tvm_cudnn {
+
+/// A problem as the matrix products of the `tiled` family, whatever their tile. The names are those
+/// of common/tiling.cuh.
+struct TiledView {
+  struct Walk {
+    /// How many of the positions that are `step` apart lie under `count` neighbouring places.
+    int64_t Span(int64_t count) const {
+      return ((count - 1) * stride + (taps - 1) * dilation) / step + 1;
+    }
+
+    int64_t inputs, outputs, places, taps, stride, dilation;
+    int64_t phases;  // That have tiles of their own.
+    int64_t step;    // Between the inputs that are read.
+  };
+
+  /// Nothing if the problem, which has rank 3, is not of the family's class.
+  static std::optional<TiledView> Of(const Problem& problem);
+
+  Problem problem;  // A pointwise one has its pixels in one row.
+  std::array<Walk, 3> walks{};
+  int64_t sets = 1;
+  int64_t set_outputs = 0;
+  int64_t columns = 0;  // Of a set's product.
+  int64_t planes = 0;   // That its terms fill. Even.
+  bool folded = false;
+  bool paired = false;  // Whether the loader reads two pixels of a channel at once.
+  bool lead = false;    // Whether a patch then starts one pixel early.
+  bool async = false;
+  bool whole_filter_slots = false;  // Whether the filter's slots lie whole in memory.
+  bool turned = false;
+  Constants constants;
+};
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_KERNELS_FAMILIES_TILED_VIEW_H_

@@ -1,0 +1,145 @@
+#ifndef TVM_CUDNN_KERNELS_LOADERS_PLANE_LOADER_CUH_
+#define TVM_CUDNN_KERNELS_LOADERS_PLANE_LOADER_CUH_
+
+#include "kernels/common/axis.cuh"
+#include "kernels/loaders/slot.cuh"
+#include "kernels/ptx/cp_async.cuh"
+#include "kernels/ptx/mbarrier.cuh"
+
+namespace tvm_cudnn::kernel {
+
+/// Brings the patch that a tile reads in one slice of the input into a stage of kChunkPlanes
+/// planes. Slots that lie whole in memory go by cp.async, and others through registers.
+template <class Tiling>
+class PlaneLoader : Tiling {
+ public:
+  using typename Tiling::Tile;
+
+  __device__ PlaneLoader(const void* input, const Tile& tile, int slice)
+      : input_(
+            static_cast<const Bits*>(input) + tile.image * (kPixels * kInputChannels) +
+            (tile.set * Tiling::kSetInputs * kChannelStride + slice * Rows::kInputs * kLineStride)),
+        top_(Rows::Origin(tile.row, tile.row_phase)),
+        left_(Columns::Origin(tile.column, tile.column_phase) - Tiling::kLead) {}
+
+  /// Each of kLoaders threads calls this, and arrives at `full` when its share is there.
+  __device__ void Load(unsigned thread, int chunk, unsigned stage, unsigned full) const {
+    if constexpr (Tiling::kAsync) {
+      Copy(thread, chunk * kChunkPlanes * kSlotTerms, stage);
+      CpAsyncArrive(full);
+    } else {
+      Gather(thread, chunk * kChunkPlanes * kSlotTerms, stage);
+      MbarrierArrive(full);
+    }
+  }
+
+ private:
+  using Tiling::kChannelsLast, Tiling::kChunkPlanes, Tiling::kColumnStep, Tiling::kInputChannels,
+      Tiling::kLoaders, Tiling::kPatchColumns, Tiling::kPatchRows, Tiling::kPlaneSlots,
+      Tiling::kRowStep, Tiling::kSlotTerms;
+  using typename Tiling::Bits, typename Tiling::Columns, typename Tiling::Rows;
+
+  static constexpr int kPixels = Tiling::Slices::kInputs * Rows::kInputs * Columns::kInputs;
+  static constexpr int kChannelStride = kChannelsLast ? 1 : kPixels;
+  static constexpr int kPixelStride = kChannelsLast ? kInputChannels : 1;
+  static constexpr int kLineStride = Columns::kInputs * kPixelStride;
+
+  __device__ static bool HoldsTerm(int term) {
+    return Tiling::kTerms == Tiling::kChunks * kChunkPlanes * kSlotTerms || term < Tiling::kTerms;
+  }
+
+  // A thread walks down the patch, which keeps its address arithmetic to one addition.
+  __device__ void Copy(unsigned thread, int first_term, unsigned stage) const {
+    constexpr int kAcross = kPatchColumns * kChunkPlanes;
+    constexpr int kSpan = kAcross < kLoaders ? kAcross : kLoaders;
+    constexpr int kDown = kLoaders / kSpan;
+    if (thread >= kSpan * kDown) return;
+    const int first_row = thread / kSpan;
+#pragma unroll(kPatchRows > 2 ? 1 : 4)
+    for (unsigned i = thread % kSpan; i < kAcross; i += kSpan) {
+      const int term = first_term + i % kChunkPlanes * kSlotTerms;
+      const int row = top_ + first_row * kRowStep;
+      const int column = left_ + i / kChunkPlanes * kColumnStep;
+      const bool inside = Columns::HoldsInput(column) && HoldsTerm(term);
+      const Bits* source = Anchor(input_ + (row * kLineStride + column * kPixelStride + term));
+      const unsigned target =
+          stage + (i % kChunkPlanes * kPlaneSlots + Tiling::Slot(first_row, i / kChunkPlanes)) * 16;
+#pragma unroll
+      for (int down = 0; down < kPatchRows; down += kDown) {
+        if (down + kDown > kPatchRows && first_row + down >= kPatchRows) break;
+        CpAsync<16>(target + down * Tiling::kPitch * 16, source + down * kRowStep * kLineStride,
+                    inside && Rows::HoldsInput(row + down * kRowStep) ? 16 : 0);
+      }
+    }
+  }
+
+  // An item is a slot, for one pixel or a pair. With folded taps it is all of a pixel's slots, so
+  // that each term's tap is a constant.
+  static constexpr bool kFolded = Tiling::kFoldedTaps > 1;
+  static constexpr int kItemPixels = Tiling::kPaired ? 2 : 1;
+  static constexpr int kItemPlanes = kFolded ? kChunkPlanes : 1;
+  static constexpr int kItemsDeep = kChunkPlanes / kItemPlanes;
+  static constexpr int kItemsAcross = kPatchColumns / kItemPixels;
+  using Pieces = SlotPieces<typename Tiling::Input, Tiling::kPieceTerms, kItemPixels>;
+
+  struct Item {
+    __device__ void Fetch(const PlaneLoader& from, unsigned index, int first_term) {
+      const int inner = Tiling::template Digit < kChannelsLast ? kItemsDeep : 1 > (index);
+      across = Tiling::template Digit<kItemsAcross>(index) * kItemPixels;
+      const int plane = inner + Tiling::template Digit < kChannelsLast ? 1 : kItemsDeep > (index);
+      line = index < kPatchRows ? plane * kPlaneSlots + Tiling::Slot(index, 0) : -1;
+      const int row = from.top_ + index * kRowStep;
+      const int column = from.left_ + across * kColumnStep;
+      const int term = kFolded ? 0 : first_term + plane * kSlotTerms;
+      const Bits* source =
+          Anchor(from.input_ + (row * kLineStride + column * kPixelStride + term * kChannelStride));
+      const bool inside = line >= 0 && Rows::HoldsInput(row);
+#pragma unroll
+      for (int i = 0; i < kItemPlanes * Pieces::kCount; ++i) {
+        const int more = i * Tiling::kPieceTerms;
+        const int right = kFolded ? more / Tiling::kSetInputs * Columns::kDilation : 0;
+        const int channel = kFolded ? more % Tiling::kSetInputs : more;
+        if (inside && Columns::HoldsInput(column + right) && HoldsTerm(term + more)) {
+          slots[i / Pieces::kCount].pieces[i % Pieces::kCount].Load(
+              source + (right * kPixelStride + channel * kChannelStride));
+        }
+      }
+    }
+
+    __device__ void Put(unsigned stage) const {
+      if (line < 0) return;
+#pragma unroll
+      for (int i = 0; i < kItemPlanes * kItemPixels; ++i) {
+        const int pixel = i % kItemPixels;
+        const int slot = line + i / kItemPixels * kPlaneSlots + Tiling::Slot(0, across + pixel);
+        SharedPointer<uint4>(stage)[slot] = slots[i / kItemPixels].Join(pixel);
+      }
+    }
+
+    Pieces slots[kItemPlanes];
+    int line, across;
+  };
+
+  // Memory is slow to answer, so a thread asks for as much at once as its registers hold.
+  __device__ void Gather(unsigned thread, int first_term, unsigned stage) const {
+    constexpr int kItems = kPatchRows * kItemsAcross * kItemsDeep;
+    constexpr int kShare = CeilDiv(kItems, kLoaders);
+    constexpr int kRoom = Tiling::kLoaderRegisters / (kItemPlanes * Pieces::kRegisters + 2);
+    constexpr int kAtOnce = CeilDiv(kShare, CeilDiv(kShare, kRoom > 0 ? kRoom : 1));
+#pragma unroll 1
+    for (int first = thread; first < kItems; first += kAtOnce * kLoaders) {
+      Item items[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) items[i].Fetch(*this, first + i * kLoaders, first_term);
+#pragma unroll
+      for (const Item& item : items) item.Put(stage);
+    }
+  }
+
+  const Bits* input_;
+  int top_, left_;
+};
+
+}  // namespace tvm_cudnn::kernel
+
+#endif  // TVM_CUDNN_KERNELS_LOADERS_PLANE_LOADER_CUH_
