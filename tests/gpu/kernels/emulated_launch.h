@@ -16,11 +16,12 @@ struct EmulatedLaunch {
 
   struct TensorMap {
     const char* data;
-    int rank;
-    int64_t dims[5], byte_strides[4], box[5], lower[3], upper[3], steps[3];
+    int rank, element_bytes;
+    int64_t dims[5], byte_strides[4], box[5], lower[3], upper[3], steps[4];
   };
 
   int64_t blocks, threads, shared_bytes;
+  bool is_first;
   kernel::Addresses addresses;
   TensorMap maps[2];
   Range ranges[kRoleCount + 1];  // What it may read.

@@ -46,7 +46,8 @@ void* Build(const Program& program) {
 
 EmulatedLaunch::TensorMap MapOf(const TensorMapSpec& spec, const Operands& operands) {
   EmulatedLaunch::TensorMap map{static_cast<const char*>(operands[spec.role]),
-                                static_cast<int>(spec.dims.size())};
+                                static_cast<int>(spec.dims.size()),
+                                static_cast<int>(spec.element_bytes)};
   for (const auto& [from, to] : {std::pair{&spec.dims, &map.dims[0]},
                                  {&spec.byte_strides, map.byte_strides},
                                  {&spec.box, map.box},
@@ -85,6 +86,7 @@ class EmulatedPlan : public Plan {
       const Launch& launch = variant_.launches[i];
       const int64_t most = launch.persistent_multiple * kPersistentRounds;
       call.blocks = most > 0 ? std::min(launch.blocks, most) : launch.blocks;
+      call.is_first = i == 0;
       call.threads = launch.threads;
       call.shared_bytes = launch.shared_bytes;
       for (size_t j = 0; j < launch.maps.size(); ++j) {

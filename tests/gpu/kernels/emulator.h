@@ -120,7 +120,10 @@ static void SyncGridDependency() { has_synced[threadIdx.x] = true; }
 template <typename T>
 T Read(const T* address) {
   const auto* first = reinterpret_cast<const char*>(address);
-  if (!has_synced[threadIdx.x]) fault = "a load comes before SyncGridDependency";
+  // A variant's later launches start only once its first has waited.
+  const EmulatedLaunch::Range& workspace = launch->ranges[kRoleCount];
+  const bool is_settled = !launch->is_first && (first < workspace.begin || first >= workspace.end);
+  if (!has_synced[threadIdx.x] && !is_settled) fault = "a load comes before SyncGridDependency";
   if (reinterpret_cast<uintptr_t>(first) % sizeof(T) != 0) fault = "a load is misaligned";
   for (const EmulatedLaunch::Range& range : launch->ranges) {
     if (!fault && first >= range.begin && first + sizeof(T) <= range.end) return *address;
@@ -204,7 +207,7 @@ static void MbarrierWait(unsigned barrier, unsigned parity) {
   WaitUntil([&] { return Mbarrier::At(barrier).phase != parity; });
 }
 
-template <int kBytes>
+template <int kBytes, bool kCached = false>
 void CpAsync(unsigned target, const void* source, int source_bytes) {
   static_assert(kBytes == sizeof(uint4));
   *SharedPointer<uint4>(target) = source_bytes ? Read(static_cast<const uint4*>(source)) : uint4{};
@@ -218,15 +221,15 @@ static void TmaLoadBytes(unsigned target, const void* source, int bytes, unsigne
   Mbarrier::At(barrier).Add(0, -bytes);
 }
 
-static unsigned char* Swizzled(unsigned address) {
-  return shared_memory + (address ^ (address >> 7 & 7) << 4);
+static unsigned char* Swizzled(unsigned address, unsigned row_bytes) {
+  return shared_memory + (address ^ (address >> 7 & (row_bytes / 16 - 1)) << 4);
 }
 
 using TensorMap = EmulatedLaunch::TensorMap;
 static void PrefetchTensorMap(const TensorMap&) {}
 static void FenceAsyncProxy() {}
 
-/// Copies 64 elements from a position, innermost axis first. Outside the tensor they are zeros.
+/// Copies a box's row from a position, innermost axis first. Outside the tensor it is zeros.
 static void CopyRow(unsigned target, const TensorMap& map, unsigned barrier,
                     const int64_t (&at)[5]) {
   const char* row = map.data;
@@ -235,12 +238,15 @@ static void CopyRow(unsigned target, const TensorMap& map, unsigned barrier,
     inside &= at[axis] >= 0 && at[axis] < map.dims[axis];
     row += at[axis] * map.byte_strides[axis - 1];
   }
-  for (int i = 0; i < 64; ++i) {
-    const auto* element = reinterpret_cast<const uint16_t*>(row) + at[0] + i;
-    *reinterpret_cast<uint16_t*>(Swizzled(target + 2 * i)) =
-        inside && at[0] + i < map.dims[0] ? Read(element) : 0;
+  const int bytes = map.box[0] * map.element_bytes;
+  for (int i = 0; i < bytes; i += 4) {
+    const int64_t byte = at[0] * map.element_bytes + i;
+    const bool exists = inside && byte < map.dims[0] * map.element_bytes;
+    const unsigned word = exists ? Read(reinterpret_cast<const unsigned*>(row + byte)) : 0;
+    *reinterpret_cast<unsigned*>(Swizzled(target + i, bytes)) =
+        map.element_bytes == 4 ? RoundToTf32(word) : word;
   }
-  Mbarrier::At(barrier).Add(0, -128);
+  Mbarrier::At(barrier).Add(0, -bytes);
 }
 
 static void TmaLoadIm2col(unsigned target, const TensorMap& map, unsigned barrier, int channel,
@@ -255,13 +261,18 @@ static void TmaLoadIm2col(unsigned target, const TensorMap& map, unsigned barrie
   }
 }
 
-static void TmaLoadBox(unsigned target, const TensorMap& map, unsigned barrier, int inner,
-                       int outer) {
-  const int64_t* box = map.box;
-  for (int64_t i = 0; i < box[1] * box[2] * box[3] * box[4]; ++i) {
-    CopyRow(target + i * 128, map, barrier,
-            {inner, i % box[1], i / box[1] % box[2], i / (box[1] * box[2]) % box[3],
-             outer + i / (box[1] * box[2] * box[3])});
+static void TmaLoadBox(unsigned target, const TensorMap& map, unsigned barrier,
+                       const int (&corner)[5]) {
+  const int64_t bytes = map.box[0] * map.element_bytes;
+  if (target % (8 * bytes) != 0) fault = "a box does not start where its swizzle does";
+  for (int64_t at[5] = {corner[0], corner[1], corner[2], corner[3], corner[4]};; target += bytes) {
+    CopyRow(target, map, barrier, at);
+    int axis = 1;
+    while ((at[axis] += map.steps[axis - 1] ? map.steps[axis - 1] : 1) >=
+           corner[axis] + map.box[axis]) {
+      at[axis] = corner[axis];
+      if (++axis == 5) return;
+    }
   }
 }
 
@@ -277,18 +288,18 @@ static struct WgmmaQueue {
   unsigned issued, done, groups;
 } wgmmas[kMostThreads];
 
-static uint64_t MatrixDescriptor(unsigned address) { return address >> 4; }
-static uint64_t PlaneDescriptor(unsigned address, uint64_t plane, uint64_t octet) {
-  return octet << 32 | plane << 16 | address >> 4;
+static uint64_t MatrixDescriptor(unsigned address, uint64_t row = 8, uint64_t octet = 64,
+                                 uint64_t plane = 1) {
+  return row << 48 | octet << 32 | (row == 1 ? plane : 1) << 16 | address >> 4;
 }
 static uint64_t Advanced(uint64_t descriptor, unsigned units) { return descriptor + units; }
 
 /// The first or second 16 bytes of a matrix's row.
 static const unsigned* RowOf(uint64_t descriptor, unsigned row, unsigned half) {
-  const unsigned start = descriptor & 0xFFFF, plane = descriptor >> 16 & 0xFFFF;
-  if (plane == 0) return reinterpret_cast<unsigned*>(Swizzled((start + row * 8 + half) * 16));
-  return SharedPointer<unsigned>((start + half * plane + row / 8 * (descriptor >> 32) + row % 8) *
-                                 16);
+  const uint16_t start = descriptor, plane = descriptor >> 16, octet = descriptor >> 32,
+                 length = descriptor >> 48;
+  const unsigned unit = start + half * plane + row / 8 * octet + row % 8 * length;
+  return reinterpret_cast<unsigned*>(Swizzled(unit * 16, length * 16));
 }
 
 static void WgmmaFence() {}

@@ -14,7 +14,7 @@ struct Axis {
   static constexpr int kPad = kPadBefore;
 
   /// Where the first tap of an output lies in x.
-  __device__ static constexpr int Origin(int output) { return output * kStride - kPadBefore; }
+  __device__ static int Origin(int output) { return output * kStride - kPadBefore; }
   __device__ static bool Holds(int position) { return unsigned(position) < kSize; }
 };
 

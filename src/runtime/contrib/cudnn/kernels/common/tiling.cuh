@@ -18,7 +18,7 @@ struct Tiling : Config {
   using Bits = typename Config::Input::Bits;
   using Slices = Walk<typename Config::Depth, kBackward>;
   using Rows = Walk<typename Config::Height, kBackward>;
-  using Columns = Walk<typename Config::Width, kBackward, Config::kShift>;
+  using Columns = Walk<typename Config::Width, kBackward, kMergedPhases, Config::kShift>;
 
   static constexpr Role kInput = kBackward ? Role::kY : Role::kX;
   static constexpr Role kOutput = kBackward ? Role::kX : Role::kY;
@@ -34,13 +34,17 @@ struct Tiling : Config {
   static constexpr int kRowTaps = Columns::kTaps / kFoldedTaps;
   static constexpr int kPatchTaps = Rows::kTaps * kRowTaps;
   static constexpr int kColumnStride = Columns::kStride / Config::kColumnStep;
-  static constexpr int kRun = CeilDiv(Config::kPatchColumns, kColumnStride);
-  static constexpr int kPitch = kRun * kColumnStride;
-  static constexpr int kRowSlots = Rows::kStride / Config::kRowStep * kPitch;
-  static_assert(Config::kPatchRows * kPitch <= Config::kPlaneSlots);
+  static constexpr int kRowSlots = Rows::kStride / Config::kRowStep * Config::kPitch;
 
   static constexpr int kBandRows = 64 / kBandColumns;
-  static constexpr int kOctetSlots = kBandColumns == 8 ? kRowSlots : 8;
+  // A band is eight octets of places, one above the other or in a row. In a row, a warpgroup's
+  // bands take turns, so that each warp has one long run.
+  static constexpr int kWoven = kBandColumns == 8       ? 1
+                                : kBands < kBandsAcross ? kBands
+                                                        : kBandsAcross;
+  static constexpr int kOctetRows = kBandColumns == 8 ? 1 : 0;
+  static constexpr int kOctetColumns = kBandColumns == 8 ? 0 : 8 * kWoven;
+  static constexpr int kOctetSlots = kOctetRows * kRowSlots + kOctetColumns;
   static constexpr int kTileColumns = kBandsAcross * kBandColumns;
   static constexpr int kTileRows = Config::kWarpgroups * kBands / kBandsAcross * kBandRows;
   static constexpr int kTilesAcross = CeilDiv(Columns::kPlaces, kTileColumns);
@@ -101,7 +105,8 @@ struct Tiling : Config {
   /// A patch's columns lie sorted by their remainder of the stride, so that under any tap the
   /// slots of neighbouring places are neighbours.
   __device__ static int Slot(int row, unsigned column) {
-    return row * kPitch + column % kColumnStride * kRun + column / kColumnStride;
+    return column % kColumnStride * Config::kPhaseSlots + row * Config::kPitch +
+           column / kColumnStride;
   }
 
   __device__ static int TapSlot(unsigned tap) {
@@ -111,7 +116,9 @@ struct Tiling : Config {
 
   // Of a band's first place, within the tile. The counts are powers of two, so these add up.
   __device__ static int BandRow(unsigned band) { return band / kBandsAcross * kBandRows; }
-  __device__ static int BandColumn(unsigned band) { return band % kBandsAcross * kBandColumns; }
+  __device__ static int BandColumn(unsigned band) {
+    return (band % kBandsAcross - band % kWoven) * kBandColumns + band % kWoven * 8;
+  }
   __device__ static int BandSlot(int band) { return BandRow(band) * kRowSlots + BandColumn(band); }
 };
 

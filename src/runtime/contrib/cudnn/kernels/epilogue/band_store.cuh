@@ -18,8 +18,8 @@ class BandStore : Tiling {
   __device__ BandStore(const Addresses& operands, const Tile& tile, int first_band)
       : operands_(operands),
         tile_(tile),
-        top_(tile.row + Tiling::BandRow(first_band) + Warp() * 16 / kBandColumns),
-        left_(tile.column + Tiling::BandColumn(first_band) + Warp() * 16 % kBandColumns) {}
+        top_(tile.row + Tiling::BandRow(first_band) + Warp() * 2 * kOctetRows),
+        left_(tile.column + Tiling::BandColumn(first_band) + Warp() * 2 * kOctetColumns) {}
 
   __device__ void Prefetch() const {
     if constexpr (kChannelsLast) {
@@ -49,8 +49,8 @@ class BandStore : Tiling {
   }
 
  private:
-  using Tiling::kBandColumns, Tiling::kBands, Tiling::kChannelsLast, Tiling::kOutputChannels,
-      Tiling::kTileFilters, Tiling::kVector;
+  using Tiling::kBands, Tiling::kChannelsLast, Tiling::kOctetColumns, Tiling::kOctetRows,
+      Tiling::kOutputChannels, Tiling::kTileFilters, Tiling::kVector;
   using typename Tiling::Columns, typename Tiling::Rows, typename Tiling::Slices;
 
   static constexpr int kRowVectors = kTileFilters / 4 / kVector;
@@ -70,10 +70,9 @@ class BandStore : Tiling {
                         const Body& body) const {
     const typename Tiling::Column column(tile_, offset);
     const int slice = Slices::Output(tile_.slice, tile_.slice_phase);
-    const int row =
-        Rows::Output(top_ + Tiling::BandRow(band) + half * 8 / kBandColumns, tile_.row_phase);
+    const int row = Rows::Output(top_ + Tiling::BandRow(band) + half * kOctetRows, tile_.row_phase);
     const int across = Columns::Output(
-        left_ + Tiling::BandColumn(band) + half * 8 % kBandColumns + lane, column.phase);
+        left_ + Tiling::BandColumn(band) + half * kOctetColumns + lane, column.phase);
     const int channel = tile_.set * Tiling::kSetOutputs + column.output;
     const int pixel = (slice * Rows::kOutputs + row) * Columns::kOutputs + across;
     if (column.exists && (Slices::kPhases == 1 || Slices::HoldsOutput(slice)) &&
@@ -103,14 +102,15 @@ class BandStore : Tiling {
   __device__ void Turn(Loop& loop, int first, float* turn) const {
     constexpr int kLength = Tiling::kTurnedVector;
     constexpr int kVectors = kBands * 4 / kLength;
-    constexpr bool kSideBySide = kBandColumns == 8;
+    constexpr int kAbreast = kBands < Tiling::kBandsAcross ? kBands : Tiling::kBandsAcross;
     const unsigned lane = threadIdx.x % 32;
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < kBands * 4; ++i) {
       const int band = i / 4, half = i / 2 % 2;
-      turn[(lane % 4 * 2 + i % 2) * kPitch + (kSideBySide ? half * kBands + band : i / 2) * 8 +
-           lane / 4] = loop.Sum(band, half, first / 4 + i % 2);
+      turn[(lane % 4 * 2 + i % 2) * kPitch +
+           ((band / kAbreast * 2 + half) * kAbreast + band % kAbreast) * 8 + lane / 4] =
+          loop.Sum(band, half, first / 4 + i % 2);
     }
     __syncwarp();
     const auto column = [&](int vector) { return (vector * 32 + lane) * kLength / (kBands * 16); };
@@ -126,7 +126,7 @@ class BandStore : Tiling {
 #pragma unroll
       for (int i = 0; i < kVectors; ++i) {
         const unsigned octet = place(i) / 8;
-        Visit(i, kSideBySide ? octet % kBands : octet / 2, kSideBySide ? octet / kBands : octet % 2,
+        Visit(i, octet / (2 * kAbreast) * kAbreast + octet % kAbreast, octet / kAbreast % 2,
               place(i) % 8, first + column(i), body);
       }
     };

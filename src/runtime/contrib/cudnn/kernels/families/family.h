@@ -23,6 +23,7 @@ struct TensorMapSpec {
   Dims lower = {};
   Dims upper = {};
   Dims steps = {};
+  int64_t element_bytes = 2;  // Four is float32, which it rounds to TF32.
 };
 
 inline constexpr size_t kMostTensorMaps = 2;

@@ -8,12 +8,14 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr int64_t kSlotBytes = 16;
-constexpr int64_t kOverheadBytes = 512;  // Alignment and barriers.
+constexpr int64_t kOverheadBytes = 1024 + 256;  // Alignment and barriers.
 constexpr int64_t kMostStages = 8;
 constexpr int64_t kMostStageSlots = 1536;  // Of the filter.
 constexpr int64_t kMostUnrolledProducts = 72;
 constexpr int64_t kMostGatheredSlots = 1024;  // Of the filter. More are worth a launch to pack.
 constexpr int64_t kPackThreads = 128;
+constexpr int64_t kMostBoxSpan = 256;  // TMA's limits.
+constexpr int64_t kMostBoxStep = 8;
 
 struct Shape {
   int64_t warpgroups;
@@ -35,38 +37,83 @@ constexpr std::array<Shape, 12> kShapes = {{{2, 2, 128, 1},
                                             {1, 2, 40, 3},
                                             {1, 1, 80, 3}}};
 
+// A length at which eight threads that write to `count` such runs side by side reach all the banks.
+int64_t Skewed(int64_t slots, int64_t count) {
+  const int64_t skew = count == 2 || count == 4 ? 8 / count : 1;
+  return (CeilDiv(slots, skew) | 1) * skew;
+}
+
 // The places of a tile, and the patch of the input under them.
 struct Tile {
   int64_t band_columns, bands_across;
   int64_t patch_rows, patch_columns;
-  int64_t slots;  // Of the patch, in one plane.
-  int64_t count;  // In one slice.
+  int64_t count;                      // In one slice.
+  int64_t pitch, phase_slots, slots;  // Of the patch, in one plane.
+  int64_t box_columns;                // Zero unless TMA loads it.
 };
 
+void LayOut(const TiledView& view, bool tma, Tile& tile) {
+  const TiledView::Walk& down = view.walks[1];
+  const TiledView::Walk& across = view.walks[2];
+  const int64_t phases = across.stride / across.step;
+  tile.pitch = CeilDiv(tile.patch_columns, phases);
+  if (tma && std::max(across.stride, down.step) <= kMostBoxStep &&
+      tile.patch_rows * down.step <= kMostBoxSpan) {
+    // A box starts where the swizzle does, each eight pixels, and has whole rows or part of one.
+    const int64_t boxes = CeilDiv(tile.pitch, kMostBoxSpan / across.stride / 8 * 8);
+    if (boxes == 1) {
+      tile.box_columns = tile.pitch;
+    } else if (tile.patch_rows == 1) {
+      tile.box_columns = CeilDiv(tile.pitch, boxes * 8) * 8;
+      tile.pitch = boxes * tile.box_columns;
+    }
+  }
+  tile.phase_slots = tile.patch_rows * tile.pitch;
+  if (tile.box_columns > 0) {
+    tile.phase_slots = CeilDiv(tile.phase_slots, 8) * 8;
+  } else if (phases > 1) {
+    tile.phase_slots = Skewed(tile.phase_slots, phases);
+  }
+  tile.slots = phases * tile.phase_slots;
+}
+
 // The arrangement of bands that costs least, in products and in loads.
-Tile TileOf(const TiledView& view, int64_t bands) {
+Tile TileOf(const TiledView& view, int64_t bands, bool tma) {
   const TiledView::Walk& down = view.walks[1];
   const TiledView::Walk& across = view.walks[2];
   // Channels first, the ends of each short line waste part of a sector.
   const int64_t line_cost = view.problem.layout == Layout::kChannelsFirst ? 16 : 1;
   const auto cost = [&](const Tile& tile) {
-    return tile.count * (bands * 128 + tile.slots + tile.patch_rows * line_cost);
+    return tile.count * (bands * 128 + tile.slots + tile.patch_rows * line_cost) *
+           (tile.box_columns > 0 ? 2 : 3);
   };
   std::vector<Tile> tiles;
   for (const int64_t band_columns : {8, 64}) {
     for (int64_t side_by_side = bands; side_by_side > 0; side_by_side /= 2) {
       const int64_t rows = bands / side_by_side * 64 / band_columns;
       const int64_t columns = side_by_side * band_columns;
-      int64_t span = across.Span(columns) + (view.lead ? 1 : 0);
-      if (view.paired) span += span % 2;
-      const int64_t stride = across.stride / across.step;
-      tiles.push_back({band_columns, side_by_side, down.Span(rows), span,
-                       down.Span(rows) * CeilDiv(span, stride) * stride,
-                       CeilDiv(down.places, rows) * CeilDiv(across.places, columns)});
+      Tile tile{band_columns, side_by_side, down.Span(rows),
+                across.Span(columns) + (view.lead ? 1 : 0),
+                CeilDiv(down.places, rows) * CeilDiv(across.places, columns)};
+      if (view.paired) tile.patch_columns += tile.patch_columns % 2;
+      LayOut(view, tma, tile);
+      tiles.push_back(tile);
     }
   }
   return *std::min_element(tiles.begin(), tiles.end(),
                            [&](const Tile& a, const Tile& b) { return cost(a) < cost(b); });
+}
+
+// Padding costs products, and each stage and each narrow box of TMA's a little more.
+int64_t ChunkPlanes(const TiledView& view, int64_t most) {
+  const auto cost = [&](int64_t planes) {
+    return CeilDiv(view.planes, planes) * (2 * planes + planes / std::gcd(planes, 8) + 1);
+  };
+  int64_t best = 2;
+  for (int64_t planes = 4; planes <= most; planes += 2) {
+    if (cost(planes) <= cost(best)) best = planes;
+  }
+  return view.folded ? view.planes : best;
 }
 
 // How a block spends its shared memory.
@@ -80,11 +127,10 @@ struct Stages {
 
 std::optional<Stages> StagesWith(const TiledView& view, const Shape& shape, const Tile& tile,
                                  int64_t room, bool stay, int64_t most_planes, int64_t fewest) {
-  Stages s{view.folded ? 1 : CeilDiv(view.planes, most_planes)};
-  s.planes = 2 * CeilDiv(view.planes, 2 * s.chunks);
-  // Eight threads that write a pixel's planes side by side then reach all the banks.
-  const int64_t skew = s.planes == 2 || s.planes == 4 ? 8 / s.planes : 1;
-  s.plane_slots = (CeilDiv(tile.slots, skew) | 1) * skew;
+  Stages s{};
+  s.planes = ChunkPlanes(view, most_planes);
+  s.chunks = CeilDiv(view.planes, s.planes);
+  s.plane_slots = tile.box_columns > 0 ? tile.slots : Skewed(tile.slots, s.planes);
   const int64_t patch = s.planes * s.plane_slots;
   const int64_t tap = s.planes * shape.filters;
   const int64_t taps = view.walks[1].taps * view.walks[2].taps;
@@ -94,9 +140,10 @@ std::optional<Stages> StagesWith(const TiledView& view, const Shape& shape, cons
   while (taps % s.taps != 0) --s.taps;
   s.weights_stay = stay;
   const int64_t stage = stay ? view.walks[0].taps * s.chunks * taps * tap : s.taps * tap;
-  s.patches = std::min(kMostStages, stay ? (room - stage) / patch : (room - 4 * stage) / patch);
-  if (stay && s.patches < fewest) return std::nullopt;
-  s.patches = std::max(s.patches, fewest);
+  s.patches = std::min<int64_t>(getenv("T_ST") ? atoi(getenv("T_ST")) : kMostStages,
+                                stay ? (room - stage) / patch : (room - 4 * stage) / patch);
+  if (stay && (room - stage) / patch < fewest) return std::nullopt;
+  s.patches = std::max(s.patches, stay ? 2 : fewest);
   s.weights = stay ? 1 : std::min(kMostStages, (room - s.patches * patch) / stage);
   s.slots = s.patches * patch + s.weights * stage;
   return s;
@@ -109,13 +156,13 @@ std::optional<Stages> StagesOf(const TiledView& view, const Shape& shape, const 
     bool stay;
     int64_t planes, patches;
   };
-  for (const Wish& wish : {Wish{true, 8, 3},
+  for (const Wish& wish : {Wish{true, 10, 3},
                            {true, 4, 3},
-                           {true, 8, 2},
+                           {true, 10, 2},
                            {true, 4, 2},
-                           {false, 8, 3},
+                           {false, 10, 3},
                            {false, 4, 3},
-                           {false, 8, 2},
+                           {false, 10, 2},
                            {false, 4, 2},
                            {true, 2, 3},
                            {false, 2, 2}}) {
@@ -126,13 +173,32 @@ std::optional<Stages> StagesOf(const TiledView& view, const Shape& shape, const 
   return std::nullopt;
 }
 
+TensorMapSpec InputMap(const TiledView& view, const Tile& tile, int64_t planes) {
+  const Problem& p = view.problem;
+  const auto& [deep, down, across] = view.walks;
+  const Role role = InputsOf(p.pass)[0];
+  const int64_t size = SizeOf(p.dtype);
+  TensorMapSpec map{role,
+                    {role == Role::kX ? p.c : p.k, across.inputs, down.inputs, deep.inputs, p.n}};
+  for (size_t axis = 0; axis < 4; ++axis) {
+    map.byte_strides.push_back((axis == 0 ? size : map.byte_strides.back()) * map.dims[axis]);
+  }
+  map.box = {planes * kSlotBytes / size, tile.box_columns * across.stride,
+             tile.patch_rows * down.step, 1, 1};
+  map.steps = {across.stride, down.step};
+  map.element_bytes = size;
+  return map;
+}
+
 std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape shape, bool wgmma) {
   const Problem& p = view.problem;
   const auto& [deep, down, across] = view.walks;
   const int64_t even = CeilDiv(view.columns, CeilDiv(view.columns, shape.filters));
   const int64_t grain = even > 64 ? 16 : 8;  // The widths in ptx/wgmma.cuh.
   shape.filters = CeilDiv(even, grain) * grain;
-  const Tile tile = TileOf(view, shape.warpgroups * shape.bands);
+  const Tile tile =
+      TileOf(view, shape.warpgroups * shape.bands, wgmma && view.whole_slots && !getenv("T_NOTMA"));
+  const bool tma = tile.box_columns > 0;
   const int64_t fixed_bytes =
       kOverheadBytes + (view.turned ? shape.warpgroups * 128 * (shape.bands * 16 + 4) : 0);
   const int64_t room = gpu.shared_bytes_per_sm / shape.resident - kReservedSharedBytes;
@@ -149,7 +215,8 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   // A block that is alone needs more threads to keep enough loads in flight through registers.
   const bool more_loaders =
       !view.async && shape.resident == 1 && shape.bands * shape.filters <= 192;
-  const int64_t producers = more_loaders ? 256 : 128;
+  const int64_t producers = tma ? (stages->weights_stay ? 32 : 64) : more_loaders ? 256 : 128;
+  const int64_t box_planes = tma ? std::gcd(stages->planes, 8) : 1;
   const int64_t threads = shape.warpgroups * 128 + producers;
   const int64_t vector = kFullAlignment / SizeOf(p.out_dtype);
   Constants constants = view.constants;
@@ -162,6 +229,10 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
        {"kBandsAcross", tile.bands_across},
        {"kPatchRows", tile.patch_rows},
        {"kPatchColumns", tile.patch_columns},
+       {"kPitch", tile.pitch},
+       {"kPhaseSlots", tile.phase_slots},
+       {"kBoxColumns", tile.box_columns},
+       {"kBoxPlanes", box_planes},
        {"kChunks", stages->chunks},
        {"kChunkPlanes", stages->planes},
        {"kPlaneSlots", stages->plane_slots},
@@ -190,6 +261,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
                               p.n * deep.places * tile.count * filter_tiles,
                               fixed_bytes + stages->slots * kSlotBytes, shape.resident,
                               /*persistent_multiple=*/stages->weights_stay ? filter_tiles : 1});
+  if (tma) variant.launches.back().maps = {InputMap(view, tile, box_planes)};
   variant.reshaped = p;
   return variant;
 }

@@ -38,18 +38,23 @@ struct PackFilter {
 template <class Config>
 class Tiled : Tiling<Config> {
  public:
-  __device__ static void Run(const Addresses& operands) {
-    Tiled block(operands, (SharedAddress(SharedMemory<char>()) + 127) / 128 * 128);
+  /// There is a map of the input if TMA loads it.
+  template <typename... Map>
+  __device__ static void Run(const Addresses& operands, const Map&... map) {
+    Tiled block(operands, (SharedAddress(SharedMemory<char>()) + 1023) / 1024 * 1024);
+    if (threadIdx.x == kConsumers) (PrefetchTensorMap(map), ...);
     block.patches_.Init();
     block.weights_.Init();
     if constexpr (kWgmma) FenceAsyncProxy();
     __syncthreads();
-    SyncGridDependency();
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+    // PackFilter has waited for all before it, so patches need not wait for PackFilter.
+    const bool loads_patches = warp >= kConsumers / 32 && warp < (kConsumers + kLoaders) / 32;
+    if (!Config::kPacked || !loads_patches) SyncGridDependency();
     if (warp < kConsumers / 32) {
       block.Consume(warp);
-    } else if (warp < (kConsumers + kLoaders) / 32) {
-      block.LoadPatches(threadIdx.x - kConsumers);
+    } else if (loads_patches) {
+      block.LoadPatches(threadIdx.x - kConsumers, map...);
     } else if constexpr (!kWeightsStay) {
       block.LoadWeights(threadIdx.x % 32);
     }
@@ -62,6 +67,7 @@ class Tiled : Tiling<Config> {
   using Filter = PlaneFilter<Shape>;
   using Store = BandStore<Shape>;
 
+  static constexpr bool kByTma = Config::kBoxPlanes > 1;
   static constexpr int kConsumers = Config::kWarpgroups * 128;
   static constexpr int kStageSlots =
       kWeightsStay ? Filter::kTileSlots : kStageTaps * Filter::kTapSlots;
@@ -70,17 +76,17 @@ class Tiled : Tiling<Config> {
                            : kWgmma     ? 1
                                         : 32>;
   using Patches = Pipeline<Config::kPatchStages, Config::kChunkPlanes * Config::kPlaneSlots * 16,
-                           kConsumers / 32, kLoaders>;
+                           kConsumers / 32, kByTma ? 1 : kLoaders>;
   static constexpr int kTurns = Weights::kBytes + Patches::kBytes;
   static constexpr int kBarriers = kTurns + kConsumers / 32 * Store::kWarpBytes;
-  static_assert(128 + kBarriers + Weights::kBarrierBytes + Patches::kBarrierBytes <=
+  static_assert(1024 + kBarriers + Weights::kBarrierBytes + Patches::kBarrierBytes <=
                 Config::kSharedBytes);
 
   __device__ Tiled(const Addresses& operands, unsigned base)
       : operands_(operands),
         base_(base),
-        weights_(base, base + kBarriers),
-        patches_(base + Weights::kBytes, base + kBarriers + Weights::kBarrierBytes) {}
+        weights_(base + Patches::kBytes, base + kBarriers),
+        patches_(base, base + kBarriers + Weights::kBarrierBytes) {}
 
   template <typename Body>
   __device__ static void ForEachTile(const Body& body) {
@@ -105,14 +111,23 @@ class Tiled : Tiling<Config> {
     return static_cast<const uint4*>(operands_.workspace) + tile.filter_tile * Filter::kTileSlots;
   }
 
-  __device__ void LoadPatches(unsigned thread) {
+  template <typename... Map>
+  __device__ void LoadPatches(unsigned thread, const Map&... map) {
+    if (kByTma && thread != 0) return;
+    bool first = true;
     ForEachTile([&](const Tile& tile) {
       ForEachPatch(tile, [&](int slice, int chunk, int) {
         patches_.ProducerWait();
-        PlaneLoader<Shape>(operands_[Shape::kInput], tile, slice)
-            .Load(thread, chunk, patches_.buffer(), patches_.full());
+        if constexpr (kByTma) {
+          PlaneLoader<Shape>::Load(map..., tile, slice, chunk, patches_.buffer(), patches_.full());
+        } else {
+          PlaneLoader<Shape>(operands_[Shape::kInput], tile, slice)
+              .Load(thread, chunk, patches_.buffer(), patches_.full());
+        }
         patches_.Advance();
       });
+      if (Config::kPacked && first) SyncGridDependency();
+      first = false;
     });
     CpAsyncWaitAll();
   }
@@ -173,6 +188,7 @@ class Tiled : Tiling<Config> {
       MbarrierArrive(weights_.full());
     }
     weights_.ConsumerWait();
+    if constexpr (kWgmma) FenceAsyncProxy();
   }
 
   template <class Stages>
@@ -191,12 +207,12 @@ class Tiled : Tiling<Config> {
       PlaneLoop<Shape> loop;
       ForEachPatch(tile, [&](int, int, int first_slot) {
         patches_.ConsumerWait();
-        if constexpr (kWgmma) FenceAsyncProxy();
+        if constexpr (kWgmma && !kByTma) FenceAsyncProxy();
 #pragma unroll 1
         for (int tap = 0; tap < Shape::kPatchTaps; tap += kStageTaps) {
           if constexpr (!kWeightsStay) weights_.ConsumerWait();
           loop.Multiply(
-              patches_.buffer() + Shape::BandSlot(first_band) * 16,
+              patches_.buffer() + Shape::BandSlot(first_band) * Config::kBoxPlanes * 16,
               weights_.buffer() + kWeightsStay * (first_slot + tap * Filter::kTapSlots) * 16, tap);
           if constexpr (!kWeightsStay) Release(weights_, loop);
         }

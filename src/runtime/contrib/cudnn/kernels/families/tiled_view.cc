@@ -29,24 +29,46 @@ int64_t MergedGroups(const Problem& p) {
   return merged;
 }
 
-// A tile with all the phases of a row writes whole lines. Unless the padding is a multiple of the
-// stride it needs one more place, which a short row cannot afford.
-bool MergesPhases(const Problem& p) {
-  return p.pass == Pass::kBackwardData &&
-         (p.pad_before[2] % p.stride[2] == 0 || p.layout == Layout::kChannelsFirst ||
-          p.c / p.groups < 32 || p.size[2] >= 256 * p.stride[2]);
+// How many neighbouring outputs of a row share a place, as further columns of the product.
+int64_t MergedPhases(const Problem& p) {
+  if (p.pass == Pass::kForward) {
+    // However few its columns, a product reads as much of x.
+    if (p.groups > 1 || p.filter[2] == 1 || p.stride[2] > 1 || p.dilation[2] > 1 || p.c < 16)
+      return 1;
+    if (getenv("T_MERGE")) return p.k > 32 ? 1 : atoi(getenv("T_MERGE"));
+    return 1;
+  }
+  // Such a tile writes whole lines. Unless the padding is a multiple of the stride it needs one
+  // more place, which a short row cannot afford.
+  const bool merges = p.pad_before[2] % p.stride[2] == 0 || p.layout == Layout::kChannelsFirst ||
+                      p.c / p.groups < 32 || p.size[2] >= 256 * p.stride[2];
+  return merges ? p.stride[2] : 1;
 }
 
-TiledView::Walk WalkOf(const Problem& p, size_t axis, int64_t shift) {
+TiledView::Walk WalkOf(const Problem& p, size_t axis, int64_t merged, int64_t shift) {
   const int64_t x = p.size[axis];
   const int64_t y = p.OutputSize()[axis];
-  const int64_t taps = p.filter[axis];
   const int64_t stride = p.stride[axis];
   const int64_t dilation = p.dilation[axis];
   if (p.pass == Pass::kForward) {
-    return {x, y, y, taps, stride, dilation, 1, taps == 1 ? stride : std::gcd(stride, dilation)};
+    const int64_t taps = p.filter[axis] + (merged - 1) * stride;
+    return {x,
+            y,
+            CeilDiv(y, merged),
+            taps,
+            stride * merged,
+            dilation,
+            1,
+            taps == 1 ? stride : std::gcd(stride, dilation)};
   }
-  return {y, x, CeilDiv(x + shift, stride), CeilDiv(taps, stride), 1, dilation, stride, 1};
+  return {y,
+          x,
+          CeilDiv(x + shift, stride),
+          CeilDiv(p.filter[axis], stride),
+          1,
+          dilation,
+          stride / merged,
+          1};
 }
 
 }  // namespace
@@ -57,16 +79,15 @@ std::optional<TiledView> TiledView::Of(const Problem& problem) {
   const bool backward = p.pass == Pass::kBackwardData;
   const bool channels_last = p.layout == Layout::kChannelsLast;
   if (p.IsDepthwise()) return std::nullopt;
-  const int64_t merged_phases = MergesPhases(p) ? p.stride[2] : 1;
-  const int64_t shift = p.pad_before[2] % merged_phases;
+  const int64_t merged_phases = MergedPhases(p);
+  const int64_t shift = backward ? p.pad_before[2] % merged_phases : 0;
   for (size_t axis = 0; axis < 3; ++axis) {
     if (backward && std::min({p.stride[axis], p.dilation[axis], p.filter[axis]}) > 1) {
       return std::nullopt;
     }
-    view.walks.at(axis) = WalkOf(p, axis, axis == 2 ? shift : 0);
+    view.walks.at(axis) = axis == 2 ? WalkOf(p, axis, merged_phases, shift) : WalkOf(p, axis, 1, 0);
   }
   Walk& across = view.walks[2];
-  across.phases /= merged_phases;
   view.sets = p.groups / MergedGroups(p);
   view.set_outputs = (backward ? p.c : p.k) / view.sets;
   view.columns = view.set_outputs * merged_phases;
@@ -80,7 +101,8 @@ std::optional<TiledView> TiledView::Of(const Problem& problem) {
   view.planes = 2 * CeilDiv(inputs * folded_taps, 2 * slot);
 
   const int64_t piece = channels_last ? std::gcd(inputs, slot) : 1;
-  view.async = piece == 8;
+  view.whole_slots = piece == slot;
+  view.async = piece == 8 && !getenv("T_GATHER");
   view.paired = !channels_last && slot == 8 && !view.folded && across.inputs % 2 == 0 &&
                 across.step == 1 && across.phases == 1;
   const int64_t origin = backward
@@ -89,13 +111,20 @@ std::optional<TiledView> TiledView::Of(const Problem& problem) {
   view.lead = view.paired && origin % 2 != 0;
   const int64_t filter_piece = channels_last && !backward ? std::gcd(p.c / p.groups, slot) : 1;
   view.whole_filter_slots = filter_piece == slot;
-  view.turned = !channels_last && (!backward || p.stride[2] == 1);
-  view.constants = {{"kBackward", backward},          {"kMergedGroups", p.groups / view.sets},
-                    {"kMergedPhases", merged_phases}, {"kShift", shift},
-                    {"kFoldedTaps", folded_taps},     {"kRowStep", view.walks[1].step},
-                    {"kColumnStep", across.step},     {"kAsync", view.async},
-                    {"kPaired", view.paired},         {"kLead", view.lead},
-                    {"kPieceTerms", piece},           {"kFilterPieceTerms", filter_piece}};
+  view.turned = !channels_last && merged_phases * across.phases == 1;
+  view.constants = {{"kBackward", backward},
+                    {"kMergedGroups", p.groups / view.sets},
+                    {"kMergedPhases", merged_phases},
+                    {"kShift", shift},
+                    {"kCa", getenv("T_CA") != nullptr},
+                    {"kFoldedTaps", folded_taps},
+                    {"kRowStep", view.walks[1].step},
+                    {"kColumnStep", across.step},
+                    {"kAsync", view.async},
+                    {"kPaired", view.paired},
+                    {"kLead", view.lead},
+                    {"kPieceTerms", piece},
+                    {"kFilterPieceTerms", filter_piece}};
   return view;
 }
 

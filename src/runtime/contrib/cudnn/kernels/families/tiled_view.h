@@ -34,6 +34,7 @@ struct TiledView {
   bool paired = false;  // Whether the loader reads two pixels of a channel at once.
   bool lead = false;    // Whether a patch then starts one pixel early.
   bool async = false;
+  bool whole_slots = false;         // Whether the input's slots lie whole in memory.
   bool whole_filter_slots = false;  // Whether the filter's slots lie whole in memory.
   bool turned = false;
   Constants constants;

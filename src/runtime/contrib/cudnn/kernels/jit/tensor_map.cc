@@ -19,7 +19,8 @@ std::vector<T> As(const Dims& dims) {
 void MendSmallTensor(const TensorMapSpec& spec, CUtensorMap& map) {
   int driver = 0;
   CheckStatus(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
-  if (driver <= 13010 && Product(spec.dims) * 2 < 128 * 1024) map.opaque[1] &= ~(1ULL << 21);
+  if (driver <= 13010 && Product(spec.dims) * spec.element_bytes < 128 * 1024)
+    map.opaque[1] &= ~(1ULL << 21);
 }
 
 }  // namespace
@@ -31,20 +32,24 @@ TensorMap::TensorMap(const TensorMapSpec& spec) : role_(spec.role) {
   const auto box = As<cuuint32_t>(spec.box);
   std::vector<cuuint32_t> steps(dims.size(), 1);
   std::copy(spec.steps.begin(), spec.steps.end(), steps.begin() + 1);
-  constexpr auto kType = CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const auto type =
+      spec.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const int64_t row_bytes = spec.box[0] * spec.element_bytes;
+  const auto swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                       : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                         : CU_TENSOR_MAP_SWIZZLE_32B;
   constexpr auto kInterleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
-  constexpr auto kSwizzle = CU_TENSOR_MAP_SWIZZLE_128B;
   constexpr auto kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
   constexpr auto kZeroFill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
   if (spec.lower.empty()) {
     CheckDriver(DriverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled")(
-        &map_, kType, dims.size(), &stand_in, dims.data(), strides.data(), box.data(), steps.data(),
-        kInterleave, kSwizzle, kPromotion, kZeroFill));
+        &map_, type, dims.size(), &stand_in, dims.data(), strides.data(), box.data(), steps.data(),
+        kInterleave, swizzle, kPromotion, kZeroFill));
   } else {
     CheckDriver(DriverFunction<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col")(
-        &map_, kType, dims.size(), &stand_in, dims.data(), strides.data(),
+        &map_, type, dims.size(), &stand_in, dims.data(), strides.data(),
         As<int>(spec.lower).data(), As<int>(spec.upper).data(), box[0], box[1], steps.data(),
-        kInterleave, kSwizzle, kPromotion, kZeroFill));
+        kInterleave, swizzle, kPromotion, kZeroFill));
   }
   MendSmallTensor(spec, map_);
 }

@@ -29,8 +29,8 @@ class PlaneFilter : Tiling {
     const int chunk = Tiling::template Digit<Tiling::kChunks>(index);
 
     const typename Tiling::Column column(tile, Shuffled(offset));
-    const int slice = Slices::FilterTap(index, tile.slice_phase);
-    const int row = Rows::FilterTap(tap / Tiling::kRowTaps, tile.row_phase);
+    const unsigned slice = Slices::FilterTap(index, tile.slice_phase);
+    const unsigned row = Rows::FilterTap(tap / Tiling::kRowTaps, tile.row_phase);
     const bool exists = column.exists && slice < Slices::kFilterTaps && row < Rows::kFilterTaps;
 #pragma unroll
     for (int i = 0; i < Pieces::kCount; ++i) {
@@ -38,7 +38,7 @@ class PlaneFilter : Tiling {
           (chunk * kChunkPlanes + plane) * Tiling::kSlotTerms + i * Tiling::kFilterPieceTerms;
       const bool folded = Tiling::kFoldedTaps > 1;
       const unsigned input = folded ? term % kSetInputs : term;
-      const int across =
+      const unsigned across =
           Columns::FilterTap(folded ? term / kSetInputs : tap % Tiling::kRowTaps, column.phase);
       const unsigned k = kBackward ? input : column.output;
       const unsigned c = kBackward ? column.output : input;

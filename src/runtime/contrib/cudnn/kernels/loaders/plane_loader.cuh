@@ -5,6 +5,7 @@
 #include "kernels/loaders/slot.cuh"
 #include "kernels/ptx/cp_async.cuh"
 #include "kernels/ptx/mbarrier.cuh"
+#include "kernels/ptx/tma.cuh"
 
 namespace tvm_cudnn::kernel {
 
@@ -21,6 +22,31 @@ class PlaneLoader : Tiling {
             (tile.set * Tiling::kSetInputs * kChannelStride + slice * Rows::kInputs * kLineStride)),
         top_(Rows::Origin(tile.row, tile.row_phase)),
         left_(Columns::Origin(tile.column, tile.column_phase) - Tiling::kLead) {}
+
+  /// One thread calls this, and TMA arrives at `full`. It keeps kBoxPlanes slots of a pixel
+  /// together, swizzled.
+  __device__ static void Load(const TensorMap& map, const Tile& tile, int slice, int chunk,
+                              unsigned stage, unsigned full) {
+    constexpr int kBoxPlanes = Tiling::kBoxPlanes;
+    const int top = Rows::Origin(tile.row, tile.row_phase);
+    const int left = Columns::Origin(tile.column, tile.column_phase);
+    const int term = tile.set * Tiling::kSetInputs + chunk * kChunkPlanes * kSlotTerms;
+    MbarrierExpectTx(full, kChunkPlanes * Tiling::kColumnStride * kPatchRows * Tiling::kPitch * 16);
+#pragma unroll 1
+    for (int plane = 0; plane < kChunkPlanes; plane += kBoxPlanes) {
+#pragma unroll
+      for (int phase = 0; phase < Tiling::kColumnStride; ++phase) {
+#pragma unroll
+        for (int column = 0; column < Tiling::kPitch; column += Tiling::kBoxColumns) {
+          const int slot = plane * kPlaneSlots + (Tiling::Slot(0, phase) + column) * kBoxPlanes;
+          TmaLoadBox(
+              stage + slot * 16, map, full,
+              {term + plane * kSlotTerms, left + phase * kColumnStep + column * Columns::kStride,
+               top, slice, static_cast<int>(tile.image)});
+        }
+      }
+    }
+  }
 
   /// Each of kLoaders threads calls this, and arrives at `full` when its share is there.
   __device__ void Load(unsigned thread, int chunk, unsigned stage, unsigned full) const {
@@ -67,8 +93,9 @@ class PlaneLoader : Tiling {
 #pragma unroll
       for (int down = 0; down < kPatchRows; down += kDown) {
         if (down + kDown > kPatchRows && first_row + down >= kPatchRows) break;
-        CpAsync<16>(target + down * Tiling::kPitch * 16, source + down * kRowStep * kLineStride,
-                    inside && Rows::HoldsInput(row + down * kRowStep) ? 16 : 0);
+        CpAsync<16, Tiling::kCa>(target + down * Tiling::kPitch * 16,
+                                 source + down * kRowStep * kLineStride,
+                                 inside && Rows::HoldsInput(row + down * kRowStep) ? 16 : 0);
       }
     }
   }
@@ -110,7 +137,8 @@ class PlaneLoader : Tiling {
       if (line < 0) return;
 #pragma unroll
       for (int i = 0; i < kItemPlanes * kItemPixels; ++i) {
-        const int pixel = i % kItemPixels;
+        // Half of the lanes begin with a pair's second pixel, so eight lanes reach all the banks.
+        const int pixel = (i + threadIdx.x / 4) % kItemPixels;
         const int slot = line + i / kItemPixels * kPlaneSlots + Tiling::Slot(0, across + pixel);
         SharedPointer<uint4>(stage)[slot] = slots[i / kItemPixels].Join(pixel);
       }

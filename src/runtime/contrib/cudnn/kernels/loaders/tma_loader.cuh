@@ -85,7 +85,8 @@ struct TmaLoader : Config {
         if (!with_weights) continue;
         weights.ProducerAcquire();
         TmaLoadBox(weights.buffer(), w, weights.full(),
-                   (kFlip ? kTaps - 1 - tap : tap) * kGroupChannels + channel, first_filter / 32);
+                   {(kFlip ? kTaps - 1 - tap : tap) * kGroupChannels + channel, 0, 0, 0,
+                    first_filter / 32});
         weights.Advance();
       }
     }

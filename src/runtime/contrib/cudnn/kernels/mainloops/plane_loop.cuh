@@ -32,13 +32,13 @@ class PlaneLoop : Tiling {
   }
 
  private:
-  using Tiling::kBands, Tiling::kChunkPlanes, Tiling::kOctetSlots, Tiling::kPlaneSlots,
-      Tiling::kStageTaps, Tiling::kTileFilters;
+  using Tiling::kBands, Tiling::kBoxPlanes, Tiling::kChunkPlanes, Tiling::kOctetSlots,
+      Tiling::kPlaneSlots, Tiling::kStageTaps, Tiling::kTileFilters;
   using typename Tiling::Input;
 
   __device__ void ByWarpgroup(unsigned pixels, unsigned weights, int first_tap) {
-    const auto a = PlaneDescriptor(pixels, kPlaneSlots, kOctetSlots);
-    const auto b = PlaneDescriptor(weights, kTileFilters, 8);
+    const auto a = MatrixDescriptor(pixels, kBoxPlanes, kOctetSlots * kBoxPlanes, kPlaneSlots);
+    const auto b = MatrixDescriptor(weights, 1, 8, kTileFilters);
     WgmmaFence();
 #pragma unroll
     for (int tap = 0; tap < kStageTaps; ++tap) {
@@ -47,7 +47,8 @@ class PlaneLoop : Tiling {
 #pragma unroll
         for (int band = 0; band < kBands; ++band) {
           const unsigned slot =
-              Tiling::TapSlot(first_tap + tap) + plane * kPlaneSlots + Tiling::BandSlot(band);
+              (Tiling::TapSlot(first_tap + tap) + Tiling::BandSlot(band)) * kBoxPlanes +
+              (plane - plane % kBoxPlanes) * kPlaneSlots + plane % kBoxPlanes;
           Wgmma(Input(), sums_[band], Advanced(a, slot),
                 Advanced(b, (tap * kChunkPlanes + plane) * kTileFilters));
         }

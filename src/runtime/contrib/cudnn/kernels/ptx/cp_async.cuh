@@ -4,9 +4,9 @@
 namespace tvm_cudnn::kernel {
 
 /// Starts to copy kBytes to shared memory. Those past `source_bytes` become zeros.
-template <int kBytes>
+template <int kBytes, bool kCached = false>
 __device__ void CpAsync(unsigned target, const void* source, int source_bytes) {
-  if constexpr (kBytes == 16) {
+  if constexpr (kBytes == 16 && !kCached) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target),
                  "l"(source), "r"(source_bytes)
                  : "memory");

@@ -40,13 +40,13 @@ __device__ inline void TmaLoadIm2col(unsigned target, const TensorMap& map, unsi
       : "memory");
 }
 
-/// A box of a five-axis map, which starts at zero on the three middle axes.
+/// A box of a five-axis map, from a corner whose innermost axis comes first.
 __device__ inline void TmaLoadBox(unsigned target, const TensorMap& map, unsigned barrier,
-                                  int inner, int outer) {
+                                  const int (&at)[5]) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%3, %5, %5, %5, %4}], [%2];" ::"r"(target),
-      "l"(&map), "r"(barrier), "r"(inner), "r"(outer), "r"(0)
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(target),
+      "l"(&map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
       : "memory");
 }
 

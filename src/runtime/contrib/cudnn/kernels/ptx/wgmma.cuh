@@ -5,18 +5,14 @@
 
 namespace tvm_cudnn::kernel {
 
-/// For rows of 128 bytes, swizzled as TMA leaves them. The swizzle follows the address alone, so
-/// a matrix may start at any row.
-__device__ inline unsigned long long MatrixDescriptor(unsigned address) {
-  constexpr unsigned long long kSwizzledRows = 1ull << 62 | (1024ull >> 4) << 32 | 1 << 16;
-  return kSwizzledRows | address >> 4;
-}
-
-/// For rows of 16 bytes with no swizzle. In such units, the next 16 bytes of a row are `plane`
-/// further on, and the next eight rows are `octet` further on.
-__device__ inline unsigned long long PlaneDescriptor(unsigned address, unsigned plane,
-                                                     unsigned long long octet) {
-  return octet << 32 | plane << 16 | address >> 4;
+/// A matrix in shared memory. In units of 16 bytes, its rows are `row` long, and each eight lie
+/// `octet` after the eight before. Rows of one unit go on `plane` further. Longer ones are swizzled
+/// as TMA leaves them, which follows the address alone, so a matrix may start at any row.
+__device__ inline unsigned long long MatrixDescriptor(unsigned address, unsigned row = 8,
+                                                      unsigned long long octet = 64,
+                                                      unsigned plane = 1) {
+  const unsigned long long swizzle = row == 8 ? 1 : row == 4 ? 2 : row == 2 ? 3 : 0;
+  return swizzle << 62 | octet << 32 | (row == 1 ? plane : 1) << 16 | address >> 4;
 }
 
 /// The matrix that starts `units` times 16 bytes later. Nothing carries into the upper word.
