@@ -79,6 +79,7 @@ struct Problem {
   bool flip = false;      // True convolution, as opposed to cross-correlation.
   bool in_place = false;  // The residual is the output itself.
   PerRole<Format> formats;
+  bool prepared = false;  // The filter's values are fixed, so a plan may pack them once.
 };
 
 inline bool operator==(const Problem& a, const Problem& b) { return a.ToString() == b.ToString(); }

@@ -36,7 +36,7 @@ enum class Outcome {
   kWrong,     // Failed verification.
 };
 
-enum class Source { kTuned, kUntuned, kStored, kForced };
+enum class Source { kTuned, kUntuned, kStored, kForced, kBorrowed };
 
 std::string_view Name(Outcome outcome);
 std::string_view Name(Source source);

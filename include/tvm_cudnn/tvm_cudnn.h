@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tvm_cudnn/error.h"
+#include "tvm_cudnn/prepared.h"
 #include "tvm_cudnn/problem.h"
 #include "tvm_cudnn/report.h"
 #include "tvm_cudnn/settings.h"

@@ -4,7 +4,14 @@ import importlib
 from types import ModuleType
 
 from tvm_cudnn import _load_ffi  # noqa: F401 - loads the registry's library, which _core links
-from tvm_cudnn._conv import conv, conv_backward_data, conv_backward_filter, conv_transpose
+from tvm_cudnn._arrays import Prepared
+from tvm_cudnn._conv import (
+    conv,
+    conv_backward_data,
+    conv_backward_filter,
+    conv_transpose,
+    prepare,
+)
 from tvm_cudnn._core import Candidate, Environment, Layer, Problem, Report
 from tvm_cudnn._runtime import (
     cuda_available,
@@ -22,6 +29,7 @@ __all__ = [
     "Candidate",
     "Environment",
     "Layer",
+    "Prepared",
     "Problem",
     "Report",
     "configure",
@@ -33,6 +41,7 @@ __all__ = [
     "cudnn_version",
     "current_settings",
     "explain",
+    "prepare",
     "read_workload",
     "register",
     "release_memory",

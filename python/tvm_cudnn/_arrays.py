@@ -5,6 +5,7 @@ import ctypes
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 
 import tvm_ffi
@@ -55,6 +56,31 @@ def _is_read_only(capsule: object) -> bool:
         return False  # Before DLPack 1 there were no flags.
     # They follow DLManagedTensorVersioned's version and two pointers.
     return bool(ctypes.c_uint64.from_address(address + 24).value & _DLPACK_READ_ONLY)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prepared:
+    """What `prepare` gives. It stands for a filter, in packed calls too."""
+
+    _tensor: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._tensor.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> str:
+        return str(self._tensor.dtype)
+
+    def __tvm_ffi_object__(self) -> Any:
+        return self._tensor
+
+    def __repr__(self) -> str:
+        return f"Prepared(shape={self.shape}, dtype={self.dtype}, device={self._tensor.device})"
 
 
 class Library:

@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import tvm_ffi
+
 from tvm_cudnn import _arrays, _call, _libraries
 from tvm_cudnn._geometry import Axes, Padding
 
@@ -154,3 +156,15 @@ def conv_backward_filter(
     """The gradient of `conv` for a w of `filter_shape`. The options are the forward call's."""
     options = (filter_shape, stride, padding, dilation, groups, layout, accumulate, out_dtype)
     return run("conv_backward_filter", dy, x, options, out)
+
+
+def prepare(w: Any) -> _arrays.Prepared:
+    """A snapshot of a filter, on its device. A plan packs it once, and not on every call.
+
+    Later writes to `w` do not reach it. Its memory is freed with the handle.
+    """
+    if isinstance(w, _arrays.Prepared):
+        return w
+    library = _libraries.library_of(type(w))
+    with library.context(w):
+        return _arrays.Prepared(tvm_ffi.get_global_func("tvm_cudnn.prepare")(library.export("w", w)))

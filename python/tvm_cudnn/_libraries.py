@@ -6,7 +6,7 @@ from typing import Any
 
 import tvm_ffi
 
-from tvm_cudnn._arrays import CuPy, Library, NumPy, Tvm, is_on_gpu
+from tvm_cudnn._arrays import CuPy, Library, NumPy, Prepared, Tvm, is_on_gpu
 from tvm_cudnn._call import Call
 
 
@@ -35,6 +35,9 @@ def export_and_call(first: Library, call: Call, spec: str, arrays: tuple[Any, ..
     """`first` is the library of the first array."""
     tensors = []
     for name, array in zip(call.names, arrays, strict=True):
+        if name == "w" and isinstance(array, Prepared):
+            tensors.append(array)
+            continue
         library = library_of(type(array))
         tensors.append(library.export(name, array))
         # Each library orders its work, and the reuse of its memory, on its own stream.

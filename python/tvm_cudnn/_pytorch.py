@@ -71,11 +71,10 @@ class PyTorch(_arrays.Library):
 
     def call_directly(self, packed: tvm_ffi.Function, spec: str, arrays: tuple[Any, ...]) -> bool:
         for array in arrays:
-            if (
-                type(array) not in _PLAIN
-                or (array.requires_grad and torch.is_grad_enabled())
-                or array.is_neg()
-            ):
+            if type(array) not in _PLAIN:
+                if type(array) is not _arrays.Prepared or array is arrays[-1]:
+                    return False
+            elif (array.requires_grad and torch.is_grad_enabled()) or array.is_neg():
                 return False
         if forward_ad._current_level >= 0:
             return False

@@ -3,12 +3,7 @@
 #include "backends/reference/host_device.h"
 #include "backends/reference/reference_backend.h"
 #include "plan/scratch.h"
-#include "rewrites/as_forward.h"
-#include "rewrites/channels_last.h"
-#include "rewrites/fold_patches.h"
-#include "rewrites/pad_channels.h"
-#include "rewrites/split_batch.h"
-#include "rewrites/unfuse.h"
+#include "rewrites/all_rewrites.h"
 #include "tuning/catalog.h"
 #include "verify/verifier.h"
 
@@ -52,11 +47,8 @@ class LayoutRewrites : public testing::Test {
     return rewrite.Apply(Problem::Parse(text)).has_value();
   }
 
-  Platform platform_{std::make_shared<HostDevice>(),
-                     {std::make_shared<ReferenceBackend>()},
-                     {std::make_shared<SplitBatch>(), std::make_shared<Unfuse>(),
-                      std::make_shared<ChannelsLast>(), std::make_shared<AsForward>(),
-                      std::make_shared<FoldPatches>(), std::make_shared<PadChannels>()}};
+  Platform platform_{
+      std::make_shared<HostDevice>(), {std::make_shared<ReferenceBackend>()}, AllRewrites()};
 };
 
 TEST_F(LayoutRewrites, FoldingAWholeNumberOfPatchesIsAView) {
@@ -86,6 +78,42 @@ TEST_F(LayoutRewrites, FoldingLeavesAloneWhatAViewCannotExpress) {
                            "stride=2 layout=NHWC pad=0x1:0"}) {
     EXPECT_FALSE(Applies(FoldPatches(), base + rest)) << rest;
   }
+}
+
+TEST_F(LayoutRewrites, FlatteningKeepsTheResultAndCopiesNothingForOneWindow) {
+  for (const char* text :
+       {"n=2 c=3 k=5 size=9x14 filter=4x3 stride=4x3 epilogue=bias+residual in_place=true",
+        "n=2 c=3 k=5 size=9x14 filter=4x3 stride=4x3 layout=NHWC epilogue=residual+relu",
+        "n=3 c=2 k=3 size=2x5x7 filter=2x2x2 stride=1x2x2", "n=3 c=2 k=3 size=7 filter=7"}) {
+    ExpectSameAsDirect("flatten_windows/", text);
+  }
+  EXPECT_EQ(Build("flatten_windows/", Problem::Parse("n=3 c=2 k=3 size=2x7 filter=2x7"))
+                ->workspace_bytes(),
+            0);
+  for (const char* rest :
+       {"stride=2", "stride=3 pad=1", "stride=3 dilation=2", "stride=3 flip=true"}) {
+    EXPECT_FALSE(Applies(FlattenWindows(), std::string("c=2 k=4 size=12 filter=3 ") + rest))
+        << rest;
+  }
+}
+
+TEST_F(LayoutRewrites, AddingWindowsIsRight) {
+  for (const char* text :
+       {"n=1 c=1 k=10 size=40 filter=16 stride=4",
+        "n=2 c=3 k=40 size=8x9 filter=4x3 stride=2x4 pad=1:2x0:1 flip=true layout=NHWC "
+        "dtype=float16 epilogue=bias+relu",
+        "n=1 c=2 k=30 size=4x5x6 filter=2x3x3 stride=2 pad=1 epilogue=residual in_place=true"}) {
+    const Problem problem = Problem::Parse(std::string(text) + " pass=backward_data");
+    HostProfiler profiler;
+    EXPECT_EQ(Verify(profiler, problem, *Build("overlap_add/", problem), {}).mismatch, std::nullopt)
+        << text;
+  }
+}
+
+TEST_F(LayoutRewrites, OnlyALargeDepthwiseFilterGoesChannelsFirst) {
+  const std::string layer = "n=2 c=3 k=3 groups=3 size=14x15 layout=NHWC epilogue=bias+residual ";
+  ExpectSameAsDirect("channels_first/", layer + "filter=11x13 pad=5");
+  EXPECT_FALSE(Applies(Relayout(Layout::kChannelsFirst), layer + "filter=3x3"));
 }
 
 TEST_F(LayoutRewrites, PaddingKeepsTheResult) {
@@ -126,7 +154,9 @@ TEST_F(LayoutRewrites, TransposingSkipsOperandsThatAreTheSameInBothLayouts) {
 
 TEST_F(LayoutRewrites, TransposingLeavesDepthwiseFloat64AndChannelsLastProblemsAlone) {
   for (const std::string rest : {"groups=8", "dtype=float64", "layout=NHWC"}) {
-    EXPECT_FALSE(Applies(ChannelsLast(), "n=1 c=8 k=8 size=5x5 filter=3x3 " + rest)) << rest;
+    EXPECT_FALSE(
+        Applies(Relayout(Layout::kChannelsLast), "n=1 c=8 k=8 size=5x5 filter=3x3 " + rest))
+        << rest;
   }
 }
 

@@ -64,7 +64,10 @@ class EmulatedPlan : public Plan {
   EmulatedPlan(Problem problem, const Program& program)
       : problem_(std::move(problem)),
         variant_(program.variant()),
-        library_(Build(program), dlclose) {}
+        library_(Build(program), dlclose) {
+    std::copy(program.extents().begin(), program.extents().end(),
+              static_cast<int*>(dlsym(library_.get(), "run_time_extents")));
+  }
 
   int64_t workspace_bytes() const override { return variant_.workspace_bytes; }
 

@@ -8,6 +8,7 @@
 
 #define __device__
 #define __global__
+#define __constant__ [[gnu::visibility("default")]]
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __grid_constant__
@@ -207,7 +208,7 @@ static void MbarrierWait(unsigned barrier, unsigned parity) {
   WaitUntil([&] { return Mbarrier::At(barrier).phase != parity; });
 }
 
-template <int kBytes, bool kCached = false>
+template <int kBytes>
 void CpAsync(unsigned target, const void* source, int source_bytes) {
   static_assert(kBytes == sizeof(uint4));
   *SharedPointer<uint4>(target) = source_bytes ? Read(static_cast<const uint4*>(source)) : uint4{};

@@ -29,10 +29,10 @@ class KernelCompilationTest : public testing::TestWithParam<Case> {
 TEST_P(KernelCompilationTest, CompilesForAmpereHopperAndBlackwell) {
   const Problem problem = Problem::Parse(GetParam().problem);
   const Family& family = FamilyOf(GetParam());
-  for (const Gpu& gpu : {kA100, kH100, kB200}) {
+  for (const Gpu& gpu : {kA100, kH100, kB200, kRtx5090}) {
     if (!family.RunsOn(gpu.compute_capability)) continue;
     for (const Variant& variant :
-         Some(VariantsOf(family, problem, gpu), gpu.compute_capability[0])) {
+         Some(BothKinds(family, problem, gpu), gpu.compute_capability[0])) {
       EXPECT_THAT(Program(problem, family, variant).Compile(gpu.compute_capability), kIsCubin);
     }
   }
@@ -49,7 +49,7 @@ TEST_P(KernelCompilationTest, IsRightWhenEmulated) {
   Problem problem = Problem::Parse(GetParam().problem);
   problem.n = std::min<int64_t>(problem.n, 2);
   const Family& family = FamilyOf(GetParam());
-  for (const Variant& variant : Some(VariantsOf(family, problem, kH100), 0)) {
+  for (const Variant& variant : Some(BothKinds(family, problem, kH100), 0)) {
     SCOPED_TRACE((PlanId{"kernels", family.name, variant.knobs}.ToString()));
     ExpectRightOnTheCpu(problem, {problem, family, variant}, family.instruction != Family::kFma);
   }

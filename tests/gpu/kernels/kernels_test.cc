@@ -25,7 +25,7 @@ class KernelTest : public GpuTest {
     const Problem problem = Problem::Parse(test.problem);
     std::vector<std::future<Decision>> builds;
     for (const Variant& variant :
-         VariantsOf(FamilyOf(test), problem, Gpu::Of(EnvironmentOf(kGpu)))) {
+         BothKinds(FamilyOf(test), problem, Gpu::Of(EnvironmentOf(kGpu)))) {
       const PlanId id{"kernels", test.family, variant.knobs};
       builds.push_back(std::async(std::launch::async, Force, problem, id.ToString()));
     }

@@ -82,6 +82,8 @@ def spec(conv: relax.Call, epilogue: Iterable[str]) -> str:
         "groups": str(attrs.groups),
         "layout": str(attrs.data_layout),
         "epilogue": "+".join(epilogue),
+        "prepared": "true" if compat.is_constant(conv.args[1]) else "",
+        "recurs": "true" if all(isinstance(each, int) for each in compat.extents_of(conv)) else "",
     }
     return " ".join(f"{key}={value}" for key, value in fields.items() if value)
 

@@ -34,6 +34,7 @@ class OffloadedCall:
         """The problem's text, with each extent as `spell` gives it."""
         source, w, *operands = self._call.args[1].fields[1:]
         spec, name = self._spec(), _PASSES[self._call.args[0].global_symbol]
+        spec.pop("recurs", None)
         # A problem's x and y are the forward convolution's in every pass.
         x, y = (source, self._call) if name == "forward" else (self._call, source)
         axis = spec.get("layout", "NC").index("C")

@@ -104,6 +104,7 @@ std::vector<double> Arena::HostUs(const std::vector<Call>& calls, double device_
 }
 
 std::vector<double> Arena::Replay(const Plan& plan, int calls, int replays) {
+  for (Scratch& set : sets_) set.Prepare(profiler_, plan);
   const GuardedBuffer workspace(profiler_, plan.workspace_bytes());
   const Call call = [&](const Operands& operands, Stream stream) {
     plan.Run(operands, workspace.data(), stream);

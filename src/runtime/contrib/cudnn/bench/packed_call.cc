@@ -14,9 +14,11 @@ PackedCall::PackedCall(const Problem& problem, DLDevice device)
                                                       std::string(Name(problem.pass)))),
       device_(device),
       outer_stream_(TVMFFIEnvGetStream(device.device_type, device.device_id)),
-      roles_(RolesOf(problem)) {
+      roles_(RolesOf(problem)),
+      prepared_(problem.prepared) {
   for (const std::string_view key : kSpecKeys) {
-    spec_ += std::string(key) + "=" + FindField(key).write(problem) + " ";
+    spec_ +=
+        std::string(key) + "=" + (key == "recurs" ? "true" : FindField(key).write(problem)) + " ";
   }
   arguments_.emplace_back(spec_.c_str());
   for (const Role role : roles_) {
@@ -39,8 +41,14 @@ PackedCall::~PackedCall() {
   TVMFFIEnvSetStream(device_.device_type, device_.device_id, outer_stream_, nullptr);
 }
 
+void PackedCall::Prepare(const void* filter, void* /*prepared*/, Stream stream) const {
+  tensors_[Role::kW].data = const_cast<void*>(filter);
+  filters_.insert_or_assign(filter, PreparedFilter(tensors_[Role::kW], stream));
+}
+
 void PackedCall::Run(const Operands& operands, void* /*workspace*/, Stream stream) const {
   for (const Role role : roles_) tensors_[role].data = operands[role];
+  if (prepared_) tensors_[Role::kW].data = filters_.at(operands[Role::kW]).tensor()->data;
   TVMFFIEnvSetStream(device_.device_type, device_.device_id, stream, nullptr);
   tvm::ffi::Any result;
   function_.CallPacked(arguments_.data(), static_cast<int>(arguments_.size()), &result);

@@ -3,10 +3,12 @@
 
 #include <tvm/ffi/function.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "plan/backend.h"
+#include "tvm_cudnn/prepared.h"
 
 namespace tvm_cudnn::bench {
 
@@ -20,6 +22,8 @@ class PackedCall : public Plan {
   ~PackedCall() override;
 
   int64_t workspace_bytes() const override { return 0; }
+  int64_t prepared_bytes() const override { return prepared_ ? 1 : 0; }  // It keeps a handle.
+  void Prepare(const void* filter, void* prepared, Stream stream) const override;
   void Run(const Operands& operands, void* workspace, Stream stream) const override;
 
  private:
@@ -27,6 +31,8 @@ class PackedCall : public Plan {
   DLDevice device_;
   Stream outer_stream_;
   std::vector<Role> roles_;
+  bool prepared_;
+  mutable std::map<const void*, PreparedFilter> filters_;
   std::string spec_;
   PerRole<Dims> shapes_;
   PerRole<Dims> strides_;

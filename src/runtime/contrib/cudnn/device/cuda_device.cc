@@ -33,6 +33,17 @@ Environment Identify(const cudaDeviceProp& device) {
           kKernelsVersion};
 }
 
+// It must neither break a capture nor start a context on another GPU.
+template <typename Release>
+void ReleaseAsGuest(int ordinal, const Release& release) {
+  try {
+    const GuestScope scope(ordinal);
+    release();
+  } catch (const RuntimeError&) {
+    // The device has faulted, or the process is exiting.
+  }
+}
+
 }  // namespace
 
 CudaDevice::CudaDevice(int ordinal) : CudaDevice(ordinal, PropertiesOf(ordinal)) {}
@@ -47,15 +58,9 @@ CudaDevice::CudaDevice(int ordinal, const cudaDeviceProp& properties)
       eager_(ordinal, workspace_memory_),
       captured_(ordinal, workspace_memory_) {}
 
-// Unloading a plan's kernels must neither break a capture nor start a context on another GPU.
 std::shared_ptr<const Plan> CudaDevice::Own(std::unique_ptr<Plan> plan) {
   return {plan.release(), [ordinal = ordinal_](const Plan* owned) {
-            try {
-              const GuestScope scope(ordinal);
-              delete owned;
-            } catch (const RuntimeError&) {
-              // The device has faulted, or the process is exiting.
-            }
+            ReleaseAsGuest(ordinal, [&] { delete owned; });
           }};
 }
 
@@ -88,6 +93,27 @@ void CudaDevice::Execute(const std::shared_ptr<const Plan>& plan, const Operands
   } else {
     eager_.Run(plan, operands, cuda_stream);
   }
+}
+
+// cudaFree waits for the work that may still read the memory, on any stream.
+std::shared_ptr<char> CudaDevice::Keep(int64_t bytes, const Filling& fill, Stream stream) {
+  const GuestScope scope(ordinal_);
+  void* allocated = nullptr;
+  const cudaError_t status = cudaMalloc(&allocated, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    throw OutOfMemory(
+        Concat("out of memory: a prepared filter needs ", bytes, " bytes on the GPU"));
+  }
+  CheckStatus(status, "cudaMalloc");
+  std::shared_ptr<char> memory(static_cast<char*>(allocated), [ordinal = ordinal_](char* kept) {
+    ReleaseAsGuest(ordinal, [&] { cudaFree(kept); });
+  });
+  const OwnedStream own = IsCapturing(stream) ? NewStream() : OwnedStream();
+  auto* const on = own ? own.get() : static_cast<cudaStream_t>(stream);
+  fill(memory.get(), on);
+  CheckStatus(cudaStreamSynchronize(on), "cudaStreamSynchronize");
+  return memory;
 }
 
 void CudaDevice::Copy(const TensorDesc& from, const void* source, const TensorDesc& to,

@@ -9,7 +9,6 @@
 namespace tvm_cudnn {
 namespace {
 
-constexpr int kMostAxes = 5;
 constexpr int kVectorLength = 8;
 
 __global__ void Fill(int64_t count, void* data, SeededValues values) {
@@ -18,26 +17,12 @@ __global__ void Fill(int64_t count, void* data, SeededValues values) {
   });
 }
 
-struct CopyAxis {
-  int64_t extent = 1;
-  int64_t from = 0;
-  int64_t to = 0;
-};
-using CopyAxes = std::array<CopyAxis, kMostAxes>;
-
-template <typename Bits>
-__global__ void Copy(int64_t count, const void* source, void* target, CopyAxes axes) {
-  ForEachIndex(count, [&](int64_t i) {
-    int64_t from = 0;
-    int64_t to = 0;
-#pragma unroll
-    for (const CopyAxis& axis : axes) {
-      const int64_t at = i % axis.extent;
-      i /= axis.extent;
-      from += at * axis.from;
-      to += at * axis.to;
-    }
-    static_cast<Bits*>(target)[to] = static_cast<const Bits*>(source)[from];
+__global__ void AddWindows(int64_t count, const __grid_constant__ FlatEpilogue epilogue,
+                           const __grid_constant__ Operands operands, const float* sums,
+                           const __grid_constant__ FlatWindows windows) {
+  ForEachIndex(count, [&](int64_t offset) {
+    const float sum[1] = {windows.SumAt(sums, offset)};
+    kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, sum);
   });
 }
 
@@ -89,22 +74,12 @@ void LaunchFill(void* data, int64_t count, const SeededValues& values, cudaStrea
   LaunchOver(count, stream, Fill, data, values);
 }
 
-void LaunchCopy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
-                cudaStream_t stream) {
-  CopyAxes axes;
-  for (size_t i = 0; i < to.dims.size(); ++i) {
-    axes.at(i) = {to.dims[i], from.strides[i], to.strides[i]};
-  }
-  // Neighbouring threads write neighbouring elements.
-  std::sort(axes.begin(), axes.end(),
-            [](const CopyAxis& a, const CopyAxis& b) { return std::abs(a.to) < std::abs(b.to); });
-  WithBits(to.dtype, [&](auto zero) {
-    LaunchOver(to.elements(), stream, Copy<decltype(zero)>, source, target, axes);
-  });
-}
-
 void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                     cudaStream_t stream) {
+  if (sums.windows != nullptr) {
+    return LaunchOver(epilogue.elements, stream, AddWindows, epilogue, operands,
+                      static_cast<const float*>(sums.data), *sums.windows);
+  }
   const auto origin = sums.origin != nullptr ? std::optional(*sums.origin) : std::nullopt;
   const auto launch = [&](auto function, int length) {
     const int64_t blocks = (epilogue.elements / length + kBlockThreads - 1) / kBlockThreads;

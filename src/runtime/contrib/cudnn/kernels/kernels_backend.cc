@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/direct.h"
+#include "kernels/families/choice.h"
 #include "kernels/jit/program.h"
 #include "kernels/successor.h"
 #include "support/text.h"
@@ -29,12 +30,18 @@ class KernelsBackend : public Backend {
   std::vector<Offer> List(const Problem& problem, const Query& query) const override {
     if (query.unfused) return {};  // These kernels fuse every epilogue, at no cost.
     std::vector<Offer> offers;
+    const Extents extents = query.any_size ? Extents::kRunTime : Extents::kFixed;
+    const Gpu gpu = Gpu::Of(device_.environment());
+    if (query.tier == Tier::kFavourite) {
+      const auto favourite = FavouriteFor(problem, gpu, extents);
+      if (!favourite ||
+          (query.rewritten_from != nullptr && FavouriteFor(*query.rewritten_from, gpu, extents)))
+        return {};
+      return {OfferOf(*favourite)};
+    }
     if (query.tier == Tier::kHeuristic) {
-      for (const Family& family : Families()) {
-        if (family.general && (query.rewritten || !IsNative(family))) continue;
-        for (const Variant& variant : Variants(family, problem)) {
-          offers.push_back({{name(), family.name, variant.knobs}, TraitsOf(family)});
-        }
+      for (const Choice& choice : ContendersFor(problem, gpu, extents, query.rewritten_from)) {
+        offers.push_back(OfferOf(choice));
       }
     }
     if (query.tier == Tier::kFallback ||
@@ -49,19 +56,25 @@ class KernelsBackend : public Backend {
   }
 
   PlanId Successor(const Problem& problem, const PlanId& id) const override {
-    std::vector<PlanId> offered;
-    for (const Offer& offer : List(problem, {})) offered.push_back(offer.id);
+    std::vector<PlanId> offered = IdsOf(problem, Extents::kFixed);
     const auto is_its_own = [&](const Family& family) { return family.name == id.engine; };
     return SuccessorAmong(offered, id,
                           std::any_of(Families().begin(), Families().end(), is_its_own));
   }
+
+  std::optional<PlanId> ForAnySize(const Problem& problem, const PlanId& id) const override {
+    return id.engine == kDirect ? id : NearestAmong(IdsOf(problem, Extents::kRunTime), id);
+  }
+
+  bool HasFavourites() const override { return true; }
 
   std::unique_ptr<Plan> Build(const Problem& problem, const PlanId& id,
                               const std::string& compiled) const override {
     if (id.engine == kDirect) return BuildDirect(problem);
     const GuestScope scope(device_.ordinal());
     const Family& family = FamilyOf(id);
-    for (const Variant& variant : Variants(family, problem)) {
+    const Extents extents = id.knobs.count(kAnySize) != 0 ? Extents::kRunTime : Extents::kFixed;
+    for (const Variant& variant : Variants(family, problem, extents)) {
       if (variant.knobs != id.knobs) continue;
       return Program(problem, family, variant).Load(device_.environment(), compiled);
     }
@@ -75,10 +88,18 @@ class KernelsBackend : public Backend {
     return traits;
   }
 
-  // Where there is WGMMA, the same tiles on mma.sync run only if a plan id names them.
-  bool IsNative(const Family& family) const {
-    return family.instruction == Family::kWgmma ||
-           !TiledFamily().RunsOn(device_.environment().compute_capability);
+  Offer OfferOf(const Choice& choice) const {
+    return {{name(), choice.family->name, choice.variant.knobs}, TraitsOf(*choice.family)};
+  }
+
+  std::vector<PlanId> IdsOf(const Problem& problem, Extents extents) const {
+    std::vector<PlanId> ids;
+    for (const Family& family : Families()) {
+      for (const Variant& variant : Variants(family, problem, extents)) {
+        ids.push_back({name(), family.name, variant.knobs});
+      }
+    }
+    return ids;
   }
 
   static const Family& FamilyOf(const PlanId& id) {
@@ -88,8 +109,9 @@ class KernelsBackend : public Backend {
     throw RuntimeError("there is no kernel " + Quote(id.engine));
   }
 
-  std::vector<Variant> Variants(const Family& family, const Problem& problem) const {
-    return VariantsOf(family, problem, Gpu::Of(device_.environment()));
+  std::vector<Variant> Variants(const Family& family, const Problem& problem,
+                                Extents extents) const {
+    return VariantsOf(family, problem, Gpu::Of(device_.environment()), extents);
   }
 
   CudaDevice& device_;

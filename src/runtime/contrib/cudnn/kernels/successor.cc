@@ -36,9 +36,7 @@ double Distance(const Knobs& from, const Knobs& to) {
 
 }  // namespace
 
-PlanId SuccessorAmong(const std::vector<PlanId>& offered, const PlanId& id, bool family_exists) {
-  if (offered.empty() || !WasReleased(id)) return id;
-  if (!family_exists) return offered.front();
+std::optional<PlanId> NearestAmong(const std::vector<PlanId>& offered, const PlanId& id) {
   const PlanId* nearest = nullptr;
   for (const PlanId& other : offered) {
     if (other.engine == id.engine &&
@@ -47,7 +45,12 @@ PlanId SuccessorAmong(const std::vector<PlanId>& offered, const PlanId& id, bool
       nearest = &other;
     }
   }
-  return nearest == nullptr ? id : *nearest;
+  return nearest == nullptr ? std::nullopt : std::optional(*nearest);
+}
+
+PlanId SuccessorAmong(const std::vector<PlanId>& offered, const PlanId& id, bool family_exists) {
+  if (offered.empty() || !WasReleased(id)) return id;
+  return family_exists ? NearestAmong(offered, id).value_or(id) : offered.front();
 }
 
 }  // namespace tvm_cudnn

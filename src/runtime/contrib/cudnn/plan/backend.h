@@ -33,6 +33,11 @@ class Plan {
   /// Enqueues the work, and neither allocates nor waits.
   virtual void Run(const Operands& operands, void* workspace, Stream stream) const = 0;
 
+  /// For a problem whose filter is prepared: what Prepare makes of the filter, once. Run then takes
+  /// it as `operands.prepared`, beside the filter itself.
+  virtual int64_t prepared_bytes() const { return 0; }
+  virtual void Prepare(const void* /*filter*/, void* /*prepared*/, Stream /*stream*/) const {}
+
   /// Text for the store that spares the next Build a compilation. Usually empty.
   virtual std::string Compiled() const { return {}; }
 };
@@ -56,8 +61,9 @@ struct Offer {
   std::string failure = {};  // Set if listing it showed that it cannot run.
 };
 
-/// The fallback tier is listed only when nothing in the first one works.
-enum class Tier { kHeuristic, kFallback };
+/// A choice without timing begins with the favourites: plans that are known to beat what the
+/// libraries' heuristics put first. The fallback tier is listed only when nothing else works.
+enum class Tier { kFavourite, kHeuristic, kFallback };
 
 struct Query {
   Tier tier = Tier::kHeuristic;
@@ -65,9 +71,10 @@ struct Query {
   bool tensor_ops = true;  // Whether the filters would let tensor cores through.
   bool may_time = false;   // Whether the backend may run its engines to rank them.
   int64_t workspace_limit = 0;
-  bool unfused = false;  // Whether a rewrite has taken the problem's epilogue away.
+  bool any_size = false;  // Asks for no plan that would be compiled for this size alone.
+  bool unfused = false;   // Whether a rewrite has taken the problem's epilogue away.
   std::optional<int> enough = std::nullopt;  // Asks a backend that is slow to list for fewer.
-  bool rewritten = false;                    // Whether a rewrite has changed more than the batch.
+  const Problem* rewritten_from = nullptr;   // If a rewrite has changed more than the batch.
 };
 
 /// Lists candidates and builds them; it decides nothing. Its problems have plain operands.
@@ -92,6 +99,12 @@ class Backend {
   /// What stands for a released id: itself, unless its engine or variant is gone.
   virtual PlanId Successor(const Problem& /*problem*/, const PlanId& id) const { return id; }
 
+  /// What stands for a plan of the same layer at another size, if anything, without a compilation
+  /// for this one.
+  virtual std::optional<PlanId> ForAnySize(const Problem& /*problem*/, const PlanId& id) const {
+    return id;
+  }
+
   /// Several threads may build at once. `compiled` is from Plan::Compiled, or empty.
   virtual std::unique_ptr<Plan> Build(const Problem& problem, const PlanId& id,
                                       const std::string& compiled) const = 0;
@@ -115,6 +128,9 @@ class Backend {
   virtual int DepthwiseRank(const Problem& /*problem*/, const Problem& /*inner*/) const {
     return 0;
   }
+
+  /// If not, it is never asked for that tier.
+  virtual bool HasFavourites() const { return false; }
 
   virtual bool IsSlowToList() const { return false; }
 

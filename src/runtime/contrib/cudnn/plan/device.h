@@ -11,6 +11,7 @@
 #include "plan/seeded_values.h"
 #include "problem/flat_convolution.h"
 #include "problem/flat_epilogue.h"
+#include "problem/flat_windows.h"
 #include "problem/softmax.h"
 #include "tvm_cudnn/error.h"
 #include "tvm_cudnn/report.h"
@@ -18,6 +19,7 @@
 namespace tvm_cudnn {
 
 using Work = std::function<void(Stream)>;
+using Filling = std::function<void(char* memory, Stream)>;
 
 struct Bytes {
   char* data = nullptr;
@@ -60,6 +62,8 @@ struct Sums {
   const void* data;
   /// If set, the sums are float16, and one that overflowed is computed again in float32.
   const FlatConvolution* origin = nullptr;
+  /// If set, the sums are float32 windows that have yet to be added up.
+  const FlatWindows* windows = nullptr;
 };
 
 /// Scratch memory could not be had, so the work that wanted it has not begun.
@@ -94,6 +98,10 @@ class Device {
   /// The plan lives as long too. Throws NoWorkspace.
   virtual void Execute(const std::shared_ptr<const Plan>& plan, const Operands& operands,
                        Stream stream) = 0;
+
+  /// Memory that may outlive any call. `fill` runs after the work on `stream`, unless that is being
+  /// captured, and has ended when this returns. Throws OutOfMemory.
+  virtual std::shared_ptr<char> Keep(int64_t bytes, const Filling& fill, Stream stream) = 0;
 
   /// Copies between tensors of one shape and type.
   virtual void Copy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,

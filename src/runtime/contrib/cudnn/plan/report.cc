@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::array<std::string_view, 7> kOutcomes = {"chosen", "runner-up", "untried", "filtered",
                                                        "denied", "failed",    "wrong"};
-constexpr std::array<std::string_view, 4> kSources = {"tuned", "untuned", "stored", "forced"};
+constexpr std::array<std::string_view, 5> kSources = {"tuned", "untuned", "stored", "forced",
+                                                      "borrowed"};
 
 constexpr std::array<std::pair<const char*, Version Environment::*>, 4> kVersions = {{
     {"compute_capability", &Environment::compute_capability},

@@ -84,6 +84,14 @@ Scratch::Scratch(Profiler& profiler, const Problem& problem, uint64_t seed, Alig
   }
 }
 
+void Scratch::Prepare(Profiler& profiler, const Plan& plan) {
+  if (plan.prepared_bytes() == 0) return;
+  operands_.prepared = prepared_.emplace(profiler, plan.prepared_bytes()).data();
+  profiler.Fill(operands_.prepared, plan.prepared_bytes(), kPoison);
+  profiler.Run(
+      [&](Stream stream) { plan.Prepare(operands_[Role::kW], operands_.prepared, stream); });
+}
+
 int64_t Scratch::bytes() const {
   int64_t total = 0;
   for (const auto& buffer : buffers_.items) total += buffer ? buffer->bytes() : 0;

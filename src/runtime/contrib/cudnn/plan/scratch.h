@@ -43,6 +43,9 @@ class Scratch {
   Scratch(Profiler& profiler, const Problem& problem, uint64_t seed, Alignment alignment,
           uint8_t poison = kPoison);
 
+  /// Gives the operands what the plan makes of the filter, if anything.
+  void Prepare(Profiler& profiler, const Plan& plan);
+
   const Operands& operands() const { return operands_; }
   const GuardedBuffer& buffer(Role role) const { return *buffers_[role]; }
   const GuardedBuffer& output() const { return buffer(output_); }
@@ -51,6 +54,7 @@ class Scratch {
  private:
   Role output_;
   PerRole<std::optional<GuardedBuffer>> buffers_;
+  std::optional<GuardedBuffer> prepared_;
   Operands operands_;
 };
 

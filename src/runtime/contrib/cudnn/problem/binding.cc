@@ -146,6 +146,7 @@ Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
     throw ValueError(Concat(name(Role::kX), " has ", x.ndim, " axes, not 3, 4 or 5"));
   }
   KeyValues values = spec;
+  values.erase("recurs");
   values["dtype"] = Name(TypeOf(tensors[0], name(first)));
   values["out_dtype"] = Name(TypeOf(output, name(OutputOf(bare))));
   Problem problem = ReadFields(values, x.ndim - 2);

@@ -23,9 +23,10 @@ struct TensorList {
   size_t size;
 };
 
-/// The keys of a problem that tensors cannot answer.
-inline constexpr std::array<std::string_view, 8> kSpecKeys = {
-    "stride", "pad", "dilation", "groups", "layout", "epilogue", "accumulate", "flip"};
+/// The keys of a problem that tensors cannot answer, and "recurs", which is about the call.
+inline constexpr std::array<std::string_view, 10> kSpecKeys = {
+    "stride",   "pad",        "dilation", "groups",   "layout",
+    "epilogue", "accumulate", "flip",     "prepared", "recurs"};
 
 /// Throws ValueError for a key that is unknown, or that the tensors answer themselves.
 KeyValues ParseSpec(std::string_view text);

@@ -14,7 +14,6 @@ using Writer = std::function<std::string(const Problem&)>;
 
 constexpr std::array<std::string_view, 6> kLayouts = {"NCW", "NCHW", "NCDHW",
                                                       "NWC", "NHWC", "NDHWC"};
-constexpr std::array<std::string_view, 2> kBooleans = {"false", "true"};
 
 Writer Constant(std::string_view text) {
   return [text](const Problem&) { return std::string(text); };
@@ -197,6 +196,7 @@ std::vector<Field> MakeFields() {
            [](const Problem& p) { return std::string(Name(DefaultAccumulator(p.dtype))); }),
       Flag("flip", &Problem::flip),
       Flag("in_place", &Problem::in_place),
+      Flag("prepared", &Problem::prepared),
   };
   for (size_t role = 0; role < kRoleCount; ++role) {
     AddOperandFields(static_cast<Role>(role), fields);

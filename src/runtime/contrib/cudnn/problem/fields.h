@@ -11,6 +11,8 @@
 
 namespace tvm_cudnn {
 
+inline constexpr std::array<std::string_view, 2> kBooleans = {"false", "true"};
+
 /// One key of the text form. Parsing, printing, equality and denylist rules all go through these.
 struct Field {
   enum Presence {

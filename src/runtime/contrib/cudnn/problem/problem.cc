@@ -135,6 +135,9 @@ void Problem::Validate() const {
   if (pass == Pass::kBackwardFilter && !epilogue.empty()) {
     throw ValueError("backward_filter takes no epilogue");
   }
+  if (pass == Pass::kBackwardFilter && prepared) {
+    throw ValueError("backward_filter reads no filter, so none can be prepared");
+  }
   for (const Role role : RolesOf(*this)) CheckFormat(*this, role);
   CheckOutput(*this);
 }

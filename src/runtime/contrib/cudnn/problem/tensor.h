@@ -13,7 +13,9 @@ inline constexpr std::array<std::string_view, 3> kPassNames = {"forward", "backw
                                                                "backward_filter"};
 
 /// The address of each operand's first element.
-using Operands = PerRole<void*>;
+struct Operands : PerRole<void*> {
+  void* prepared = nullptr;  // See Plan::Prepare.
+};
 
 /// Element offsets from a tensor's first element: its lowest, and one past its highest.
 struct Span {

@@ -4,7 +4,9 @@
 #include <cstring>
 #include <typeinfo>
 
+#include "problem/fields.h"
 #include "registry/planners.h"
+#include "registry/prepared.h"
 #include "registry/products.h"
 #include "support/per_process.h"
 #include "support/text.h"
@@ -14,6 +16,7 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr int kMostAxes = 64;
+constexpr int64_t kCallsBeforeTuning = 100;
 
 struct BoundCall {
   Problem problem;
@@ -21,6 +24,9 @@ struct BoundCall {
   Placement placement;
   Planner* planner;
   std::shared_ptr<const Plan> plan;
+  bool needs_form;  // Of its prepared filter.
+  /// For a plan that is borrowed from another size, the calls left until this one is tuned.
+  std::unique_ptr<std::atomic<int64_t>> calls_left;
 };
 
 using CallCache = BoundedCache<const BoundCall>;
@@ -42,11 +48,10 @@ class Buffer {
 // Everything that binding reads: all of each DLTensor but its address, of which only the alignment
 // and whether it is the output's count.
 std::string_view SignatureOf(const CallOptions& options, TensorList tensors, const Policy& policy,
-                             Buffer& buffer) {
+                             bool prepared, Buffer& buffer) {
   const std::string_view fingerprint = options.Fingerprint();
   size_t most = 4 * sizeof(uint64_t) + fingerprint.size();
   for (const DLTensor* tensor : tensors) {
-    CheckReadable(tensor, "a tensor");
     most += sizeof(DLTensor) + 2 * sizeof(int64_t) * tensor->ndim;
   }
   char* const begin = buffer.Reserve(most);
@@ -58,6 +63,7 @@ std::string_view SignatureOf(const CallOptions& options, TensorList tensors, con
   put(policy.id);
   put(reinterpret_cast<uintptr_t>(&typeid(options)));
   put(options.pass());
+  put(prepared);
   put(fingerprint.size());
   end = std::copy(fingerprint.begin(), fingerprint.end(), end);
   for (const DLTensor* tensor : tensors) {
@@ -75,22 +81,36 @@ std::string_view SignatureOf(const CallOptions& options, TensorList tensors, con
   return {begin, static_cast<size_t>(end - begin)};
 }
 
+std::shared_ptr<const BoundCall> Bind(const Request& request, Planner& planner) {
+  const Decision decision = planner.Get(request);
+  const bool is_borrowed = decision.report.source == Source::kBorrowed;
+  return std::make_shared<const BoundCall>(BoundCall{
+      request.problem, request.problem.ToString(), Placement(request.problem), &planner,
+      decision.plan, decision.plan->prepared_bytes() > 0,
+      is_borrowed ? std::make_unique<std::atomic<int64_t>>(kCallsBeforeTuning) : nullptr});
+}
+
 // Null if there is nothing to do.
-std::shared_ptr<const BoundCall> Bind(const CallOptions& options, TensorList tensors,
-                                      const Policy& policy, std::string_view signature,
-                                      Stream stream) {
-  const Problem problem = options.Bind(tensors);
+std::shared_ptr<const BoundCall> FirstCall(const CallOptions& options, TensorList tensors,
+                                           const Policy& policy, bool prepared,
+                                           std::string_view signature, Stream stream) {
+  Request request{options.Bind(tensors), &policy, options.algo()};
+  Problem& problem = request.problem;
+  problem.prepared = prepared;
   if (Describe(problem, OutputOf(problem)).elements() == 0) return nullptr;
-  const Placement placement(problem);
-  placement.Locate(tensors);  // A bad pointer is reported before any tuning.
+  Placement(problem).Locate(tensors);  // A bad pointer is reported before any tuning.
   Planner& planner = PlannerFor(tensors[0].device);
-  const bool may_time = !planner.device().IsCapturing(stream);
-  auto call = std::make_shared<const BoundCall>(
-      BoundCall{problem, problem.ToString(), placement, &planner,
-                planner.Get({problem, &policy, options.algo(), may_time}).plan});
+  request.may_time = !planner.device().IsCapturing(stream);
+  request.may_borrow = !options.Recurs();
+  auto call = Bind(request, planner);
   // A choice made during a capture may be untuned, and must not outlast it.
-  if (may_time) PerProcess<CallCache>().Add(signature, call, policy.settings.cached_plans);
+  if (request.may_time) PerProcess<CallCache>().Add(signature, call, policy.settings.cached_plans);
   return call;
+}
+
+// Counts a call on a borrowed plan. One thread tunes, while the others go on with that plan.
+bool IsDueForTuning(const BoundCall& call, Stream stream) {
+  return call.calls_left && !call.planner->device().IsCapturing(stream) && --*call.calls_left == 0;
 }
 
 }  // namespace
@@ -105,26 +125,45 @@ void CheckReadable(const DLTensor* tensor, std::string_view name) {
   }
 }
 
+bool SpecOptions::Recurs() const {
+  const KeyValues values = ParseSpec(spec_);
+  const auto given = values.find("recurs");
+  return given != values.end() &&
+         InContext("recurs", [&] { return ParseName<bool>(given->second, kBooleans); });
+}
+
 void Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   const Policy& policy = Policy::Current();
   Buffer buffer;
-  const std::string_view signature = SignatureOf(options, tensors, policy, buffer);
+  for (const DLTensor* tensor : tensors) CheckReadable(tensor, "a tensor");
+  const bool reads_filter = options.pass() != Pass::kBackwardFilter && tensors.size > 1;
+  const std::shared_ptr<FilterForms> forms = reads_filter ? FormsOf(tensors[1]) : nullptr;
+  const std::string_view signature =
+      SignatureOf(options, tensors, policy, forms != nullptr, buffer);
   std::shared_ptr<const BoundCall> call = PerProcess<CallCache>().Find(signature);
-  if (!call) call = Bind(options, tensors, policy, signature, stream);
+  if (!call) call = FirstCall(options, tensors, policy, forms != nullptr, signature, stream);
   if (!call) return;
+  if (IsDueForTuning(*call, stream)) {
+    call = Bind({call->problem, &policy, options.algo()}, *call->planner);
+    PerProcess<CallCache>().Replace(signature, call);
+  }
   const Operands operands = call->placement.Locate(tensors);
   Device& device = call->planner->device();
   const NamedRange range(device, call->name);
   try {
+    if (call->needs_form) return forms->Execute(device, call->plan, operands, stream);
     device.Execute(call->plan, operands, stream);
   } catch (const NoWorkspace&) {
-    call->planner->RunSteppingDown({call->problem, &policy, options.algo()}, operands, stream);
+    Request plain{call->problem, &policy, options.algo()};
+    plain.problem.prepared = false;
+    call->planner->RunSteppingDown(plain, operands, stream);
   }
 }
 
 void ReleaseMemory() {
   PerProcess<CallCache>().Clear();
   ForgetProductPlans();
+  ForgetDeadConstants();
   for (Planner* planner : OpenPlanners()) planner->ReleaseMemory();
 }
 

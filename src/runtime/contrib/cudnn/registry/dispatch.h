@@ -25,6 +25,9 @@ class CallOptions {
 
   virtual std::optional<int> algo() const { return std::nullopt; }
 
+  /// Whether the caller knows that this size will keep coming back.
+  virtual bool Recurs() const { return false; }
+
  private:
   Pass pass_;
 };
@@ -37,6 +40,7 @@ class SpecOptions : public CallOptions {
   Problem Bind(TensorList tensors) const override {
     return BindProblem(pass(), ParseSpec(spec_), tensors);
   }
+  bool Recurs() const override;
 
  private:
   std::string_view spec_;

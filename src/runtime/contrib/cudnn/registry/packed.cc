@@ -8,6 +8,7 @@
 
 #include "problem/dtype.h"
 #include "registry/dispatch.h"
+#include "registry/prepared.h"
 #include "registry/products.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -27,9 +28,14 @@ std::optional<DLDataType> DataTypeIn(const ffi::AnyView& argument) {
 }
 
 ffi::Any Convolve(Pass pass, Arguments& args) {
-  const SpecOptions options(pass, args.Text("spec"));
+  const std::string_view spec = args.Text("spec");
+  const SpecOptions options(pass, spec);
   const auto [first, second, output] = TensorNames(pass);
-  std::array<const DLTensor*, kRoleCount> tensors = {args.Tensor(first), args.Tensor(second)};
+  std::array<const DLTensor*, kRoleCount> tensors = {args.Tensor(first)};
+  if (pass != Pass::kBackwardFilter && spec.find("prepared=true") != std::string_view::npos) {
+    if (const std::optional<ffi::Tensor> constant = args.PeekTensor()) AdoptConstant(*constant);
+  }
+  tensors[1] = args.Tensor(second);
   size_t count = 2;
   while (args.remaining() > 1 && count + 1 < tensors.size()) {
     tensors.at(count++) = args.Tensor("an epilogue operand");
@@ -92,6 +98,10 @@ std::optional<ffi::Shape> Arguments::ShapeIfNext() {
   return shape;
 }
 
+std::optional<ffi::Tensor> Arguments::PeekTensor() const {
+  return remaining() == 0 ? std::nullopt : args_[next_].as<ffi::Tensor>();
+}
+
 int Arguments::CountTensors() const {
   const auto is_tensor = [](const ffi::AnyView& each) {
     return each.try_cast<DLTensor*>().has_value();
@@ -140,6 +150,11 @@ void Init(bool replace) {
     Register({Concat("tvm_cudnn.conv.", Name(pass)),
               [pass](Arguments& args) { return Convolve(pass, args); }});
   }
+  Register({"tvm_cudnn.prepare", [](Arguments& args) {
+              const DLTensor& w = *args.Tensor("w");
+              args.Finish();
+              return ffi::Any(AsTensor(PreparedFilter(w, CurrentStream(w))));
+            }});
   for (const PackedFunction& function : ProductFunctions()) Register(function);
   Register({"tvm_cudnn.deploy.register_kernel_compiler", [](Arguments& args) {
               args.Finish();

@@ -2,6 +2,7 @@
 #define TVM_CUDNN_REGISTRY_PACKED_H_
 
 #include <tvm/ffi/container/shape.h>
+#include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/function.h>
 
 #include <functional>
@@ -28,6 +29,9 @@ class Arguments {
 
   /// Takes the next argument only if it is a shape or a list of integers.
   std::optional<tvm::ffi::Shape> ShapeIfNext();
+
+  /// The next argument, if it is a tensor with an owner. It stays the next.
+  std::optional<tvm::ffi::Tensor> PeekTensor() const;
 
   /// Among the remaining arguments.
   int CountTensors() const;

@@ -7,13 +7,8 @@
 #include "backends/reference/reference_product.h"
 #include "problem/binding.h"
 #include "registry/cuda_part.h"
-#include "rewrites/as_forward.h"
-#include "rewrites/channels_last.h"
-#include "rewrites/fold_patches.h"
-#include "rewrites/pad_channels.h"
-#include "rewrites/split_batch.h"
+#include "rewrites/all_rewrites.h"
 #include "rewrites/staging.h"
-#include "rewrites/unfuse.h"
 #include "support/per_process.h"
 #include "support/text.h"
 #include "tvm_cudnn/tvm_cudnn.h"
@@ -36,10 +31,7 @@ Platform CudaPlatform(int ordinal) {
     throw ValueError(Concat("there is no device cuda:", ordinal, "; this machine has ", count));
   }
   Platform platform = cuda.open(ordinal);
-  // The last three need channels last, and folding may leave nothing to pad.
-  platform.rewrites = {std::make_shared<SplitBatch>(),   std::make_shared<Unfuse>(),
-                       std::make_shared<ChannelsLast>(), std::make_shared<AsForward>(),
-                       std::make_shared<FoldPatches>(),  std::make_shared<PadChannels>()};
+  platform.rewrites = AllRewrites();
   return platform;
 }
 

@@ -1,25 +1,20 @@
 #include "rewrites/as_forward.h"
 
 #include "rewrites/repacked_plan.h"
+#include "rewrites/wrapped_plan.h"
 
 namespace tvm_cudnn {
 namespace {
 
-class SwappedPlan : public Plan {
+class SwappedPlan : public WrappedPlan {
  public:
-  explicit SwappedPlan(std::shared_ptr<const Plan> inner) : inner_(std::move(inner)) {}
-
-  int64_t workspace_bytes() const override { return inner_->workspace_bytes(); }
-  std::string Compiled() const override { return inner_->Compiled(); }
+  explicit SwappedPlan(std::shared_ptr<const Plan> inner) : WrappedPlan(std::move(inner), 0) {}
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
     Operands swapped = operands;
     std::swap(swapped[Role::kX], swapped[Role::kY]);
-    inner_->Run(swapped, workspace, stream);
+    RunInner(swapped, workspace, stream);
   }
-
- private:
-  std::shared_ptr<const Plan> inner_;
 };
 
 // Swapping two axes of size 1 moves nothing.

@@ -44,7 +44,7 @@ std::unique_ptr<Plan> FoldPatches::Wrap(const Problem& problem, std::shared_ptr<
   if (problem.size.back() % problem.filter.back() != 0) {
     repacks.push_back({Role::kX, Resizing{problem.dtype, Lines(problem), Lines(folded)}});
   }
-  return NewRepackedPlan(folded, std::move(repacks), std::move(inner), device);
+  return NewRepackedPlan(folded, repacks, std::move(inner), device);
 }
 
 }  // namespace tvm_cudnn

@@ -44,7 +44,7 @@ std::unique_ptr<Plan> PadChannels::Wrap(const Problem& problem, std::shared_ptr<
     if (role == OutputOf(problem)) std::swap(resizing.from, resizing.to);
     repacks.push_back({role, resizing});
   }
-  return NewRepackedPlan(padded, std::move(repacks), std::move(inner), device);
+  return NewRepackedPlan(padded, repacks, std::move(inner), device);
 }
 
 }  // namespace tvm_cudnn

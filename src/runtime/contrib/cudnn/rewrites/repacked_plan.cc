@@ -1,36 +1,50 @@
 #include "rewrites/repacked_plan.h"
 
+#include "rewrites/wrapped_plan.h"
+
 namespace tvm_cudnn {
 namespace {
 
-class RepackedPlan : public Plan {
+class RepackedPlan : public WrappedPlan {
  public:
-  RepackedPlan(const Problem& repacked, std::vector<Repack> repacks,
+  RepackedPlan(const Problem& repacked, const std::vector<Repack>& repacks,
                std::shared_ptr<const Plan> inner, Device& device)
-      : output_(OutputOf(repacked)),
-        repacks_(std::move(repacks)),
-        inner_(std::move(inner)),
-        device_(device) {
-    for (const Repack& repack : repacks_) {
+      : WrappedPlan(std::move(inner), 0), output_(OutputOf(repacked)), device_(device) {
+    for (const Repack& repack : repacks) {
+      const int64_t bytes = AlignUp(Describe(repacked, repack.role).dense_bytes());
+      if (repack.role == Role::kW && repacked.prepared) {
+        filter_ = repack;
+        filter_bytes_ = bytes;
+        continue;
+      }
+      repacks_.push_back(repack);
       if (repack.role == Role::kResidual && repacked.in_place) continue;
-      offsets_[repack.role] = copy_bytes_;
-      copy_bytes_ += AlignUp(Describe(repacked, repack.role).dense_bytes());
+      offsets_[repack.role] = own_bytes_;
+      own_bytes_ += bytes;
     }
     if (repacked.in_place) offsets_[Role::kResidual] = offsets_[output_];
   }
 
-  int64_t workspace_bytes() const override { return copy_bytes_ + inner_->workspace_bytes(); }
-  std::string Compiled() const override { return inner_->Compiled(); }
+  int64_t prepared_bytes() const override { return filter_bytes_ + WrappedPlan::prepared_bytes(); }
+
+  void Prepare(const void* filter, void* prepared, Stream stream) const override {
+    if (filter_) Copy(*filter_, filter, prepared, stream);
+    WrappedPlan::Prepare(filter_ ? prepared : filter, static_cast<char*>(prepared) + filter_bytes_,
+                         stream);
+  }
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
-    char* const room = static_cast<char*>(workspace);
     Operands copies = operands;
+    if (filter_) {
+      copies[Role::kW] = operands.prepared;
+      copies.prepared = static_cast<char*>(operands.prepared) + filter_bytes_;
+    }
     for (const Repack& repack : repacks_) {
       const Role role = repack.role;
-      copies[role] = room + offsets_[role];
+      copies[role] = static_cast<char*>(workspace) + offsets_[role];
       if (role != output_) Copy(repack, operands[role], copies[role], stream);
     }
-    inner_->Run(copies, room + copy_bytes_, stream);
+    RunInner(copies, workspace, stream);
     for (const Repack& repack : repacks_) {
       if (repack.role == output_) Copy(repack, copies[output_], operands[output_], stream);
     }
@@ -49,17 +63,31 @@ class RepackedPlan : public Plan {
 
   Role output_;
   std::vector<Repack> repacks_;
-  std::shared_ptr<const Plan> inner_;
+  std::optional<Repack> filter_;
+  int64_t filter_bytes_ = 0;
   Device& device_;
   PerRole<int64_t> offsets_;
-  int64_t copy_bytes_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Plan> NewRepackedPlan(const Problem& repacked, std::vector<Repack> repacks,
+std::vector<Repack> TranspositionsTo(Layout layout, const Problem& problem) {
+  std::vector<Repack> repacks;
+  for (const Role role : RolesOf(problem)) {
+    const TensorDesc tensor = Describe(problem, role);
+    if (tensor.IsDense(layout)) continue;
+    const int64_t channels = tensor.dims[1];
+    const int64_t pixels = Product({tensor.dims.begin() + 2, tensor.dims.end()});
+    const bool from_last = (role == OutputOf(problem)) == (layout == Layout::kChannelsLast);
+    const Extent from = from_last ? Extent{pixels, channels} : Extent{channels, pixels};
+    repacks.push_back({role, Transposition{tensor.dtype, tensor.dims[0], from}});
+  }
+  return repacks;
+}
+
+std::unique_ptr<Plan> NewRepackedPlan(const Problem& repacked, const std::vector<Repack>& repacks,
                                       std::shared_ptr<const Plan> inner, Device& device) {
-  return std::make_unique<RepackedPlan>(repacked, std::move(repacks), std::move(inner), device);
+  return std::make_unique<RepackedPlan>(repacked, repacks, std::move(inner), device);
 }
 
 }  // namespace tvm_cudnn

@@ -21,9 +21,13 @@ struct Repack {
   std::variant<Resizing, Transposition, Restriding> copy;
 };
 
+/// For the operands that differ between the problem's layout and this one.
+std::vector<Repack> TranspositionsTo(Layout layout, const Problem& problem);
+
 /// Runs `inner`, a plan for `repacked`, on copies of some operands. The copies are made on every
-/// call. In place, `repacks` must hold both the residual and the output, or neither.
-std::unique_ptr<Plan> NewRepackedPlan(const Problem& repacked, std::vector<Repack> repacks,
+/// call, except for a prepared filter's. In place, `repacks` must hold both the residual and the
+/// output, or neither.
+std::unique_ptr<Plan> NewRepackedPlan(const Problem& repacked, const std::vector<Repack>& repacks,
                                       std::shared_ptr<const Plan> inner, Device& device);
 
 }  // namespace tvm_cudnn

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "problem/dtype.h"
+#include "rewrites/wrapped_plan.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -53,39 +54,34 @@ std::optional<int64_t> PartSize(const Problem& problem) {
   return std::nullopt;
 }
 
-class SplitPlan : public Plan {
+class SplitPlan : public WrappedPlan {
  public:
   SplitPlan(const Problem& problem, const Problem& part, std::shared_ptr<const Plan> inner,
             Device& device)
-      : image_bytes_(ImageBytes(problem)),
+      : WrappedPlan(std::move(inner), 0),
+        image_bytes_(ImageBytes(problem)),
         last_start_(problem.n - part.n),
         step_(part.n - part.n % Granule(problem)),
-        inner_(std::move(inner)),
         device_(device) {
     if (problem.pass != Pass::kBackwardFilter) return;
     Problem adding = part;
     adding.epilogue = {{StepKind::kResidual}};
     add_ = FlatEpilogue::Of(adding);
     gradient_bytes_ = AlignUp(Describe(part, Role::kW).dense_bytes());
+    own_bytes_ = 2 * gradient_bytes_;
     out_dtype_ = problem.out_dtype;
   }
-
-  int64_t workspace_bytes() const override {
-    return 2 * gradient_bytes_ + inner_->workspace_bytes();
-  }
-
-  std::string Compiled() const override { return inner_->Compiled(); }
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
     char* const total = static_cast<char*>(workspace);
     char* const addend = total + gradient_bytes_;
     for (int64_t start = 0;; start = std::min(start + step_, last_start_)) {
-      Operands part;
+      Operands part = operands;
       for (size_t i = 0; i < kRoleCount; ++i) {
         part.items[i] = static_cast<char*>(operands.items[i]) + start * image_bytes_.items[i];
       }
       if (add_) part[Role::kW] = start == 0 ? total : addend;
-      inner_->Run(part, addend + gradient_bytes_, stream);
+      RunInner(part, workspace, stream);
       if (add_ && start > 0) {
         Add(addend, total, start == last_start_ ? operands[Role::kW] : total, stream);
       }
@@ -106,7 +102,6 @@ class SplitPlan : public Plan {
   PerRole<int64_t> image_bytes_;
   int64_t last_start_;
   int64_t step_;
-  std::shared_ptr<const Plan> inner_;
   Device& device_;
   // The parts of a filter's gradient are added up in the accumulator's type.
   std::optional<FlatEpilogue> add_;

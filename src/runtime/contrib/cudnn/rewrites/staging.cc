@@ -23,7 +23,7 @@ std::unique_ptr<Plan> Staging::Wrap(const Problem& problem, std::shared_ptr<cons
     if (role == OutputOf(problem)) std::swap(restriding.from, restriding.to);
     repacks.push_back({role, restriding});
   }
-  return NewRepackedPlan(plain, std::move(repacks), std::move(inner), device);
+  return NewRepackedPlan(plain, repacks, std::move(inner), device);
 }
 
 }  // namespace tvm_cudnn

@@ -2,6 +2,7 @@
 
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
+#include "rewrites/wrapped_plan.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -14,26 +15,23 @@ DType SumsType(const Problem& problem) {
   return same && !may_overflow ? problem.dtype : DefaultAccumulator(problem.dtype);
 }
 
-class UnfusedPlan : public Plan {
+class UnfusedPlan : public WrappedPlan {
  public:
   UnfusedPlan(const Problem& problem, std::shared_ptr<const Plan> inner, Device& device)
-      : epilogue_(FlatEpilogue::Of(problem)),
+      : WrappedPlan(std::move(inner), 0),
+        epilogue_(FlatEpilogue::Of(problem)),
         sums_dtype_(SumsType(problem)),
-        inner_(std::move(inner)),
         device_(device) {
     if (sums_dtype_ == DType::kFloat16) origin_.emplace(problem);
     if (problem.in_place || sums_dtype_ != problem.out_dtype) {
-      sums_bytes_ = AlignUp(epilogue_.elements * SizeOf(sums_dtype_));
+      own_bytes_ = AlignUp(epilogue_.elements * SizeOf(sums_dtype_));
     }
   }
 
-  int64_t workspace_bytes() const override { return sums_bytes_ + inner_->workspace_bytes(); }
-  std::string Compiled() const override { return inner_->Compiled(); }
-
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
     Operands bare = operands;
-    if (sums_bytes_ > 0) bare[epilogue_.output] = workspace;
-    inner_->Run(bare, static_cast<char*>(workspace) + sums_bytes_, stream);
+    if (own_bytes_ > 0) bare[epilogue_.output] = workspace;  // Else the sums go straight there.
+    RunInner(bare, workspace, stream);
     const Sums sums{sums_dtype_, bare[epilogue_.output], origin_ ? &*origin_ : nullptr};
     device_.ApplyEpilogue(epilogue_, sums, operands, stream);
   }
@@ -42,9 +40,7 @@ class UnfusedPlan : public Plan {
   FlatEpilogue epilogue_;
   DType sums_dtype_;
   std::optional<FlatConvolution> origin_;
-  std::shared_ptr<const Plan> inner_;
   Device& device_;
-  int64_t sums_bytes_ = 0;  // Zero if the sums go straight to the output.
 };
 
 }  // namespace

@@ -33,6 +33,25 @@ std::optional<StoreEntry> Store::Load(const Problem& problem,
              ". Add it with tvm-cudnn tune"));
 }
 
+std::optional<StoreEntry> Store::Peek(const Problem& problem,
+                                      const Environment& environment) const {
+  try {
+    return Read(PlanKey(problem, environment));
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<Problem> Store::Problems() const {
+  std::vector<Problem> problems;
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(folder_, ignored)) {
+    if (!IsEntryName(file.path().filename()) || !file.is_regular_file(ignored)) continue;
+    if (auto problem = ProblemOfEntry(file.path())) problems.push_back(*std::move(problem));
+  }
+  return problems;
+}
+
 bool Store::IsWritable() const {
   return settings_.plan_store == StoreMode::kReadWrite &&
          eaccess(folder_.c_str(), W_OK | X_OK) == 0;

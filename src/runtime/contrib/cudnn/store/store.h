@@ -20,6 +20,12 @@ class Store {
   /// The entry for this problem under these settings. Under require, throws a RuntimeError
   /// that says why there is none.
   std::optional<StoreEntry> Load(const Problem& problem, const Environment& environment) const;
+  /// The entry, if there is one that can be read. It never complains.
+  std::optional<StoreEntry> Peek(const Problem& problem, const Environment& environment) const;
+
+  /// Those of all the entries, whatever their settings and device. It reads little of each.
+  std::vector<Problem> Problems() const;
+
   /// False if it was not stored.
   bool Save(const Report& report, const std::string& compiled,
             const SearchRecord& search = {}) const;

@@ -1,5 +1,6 @@
 #include "store/store_file.h"
 
+#include <fstream>
 #include <regex>
 
 #include "plan/report_json.h"
@@ -93,6 +94,20 @@ StoreEntry ReadEntry(const std::filesystem::path& path) {
     if (FileNameOf(entry) != path.filename()) throw ValueError("it holds the entry of another key");
     return entry;
   });
+}
+
+std::optional<Problem> ProblemOfEntry(const std::filesystem::path& path) {
+  constexpr std::string_view kKey = R"("problem": ")";
+  std::string head(1024, ' ');
+  std::ifstream(path).read(head.data(), static_cast<std::streamsize>(head.size()));
+  const size_t key = head.find(kKey);
+  if (key == std::string::npos) return std::nullopt;
+  const size_t start = key + kKey.size();
+  try {
+    return Problem::Parse(head.substr(start, head.find('"', start) - start));
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
 }
 
 void WriteEntry(const std::filesystem::path& folder, const StoreEntry& entry, Readers readers) {

@@ -47,6 +47,9 @@ StoreEntry ParseEntry(const std::string& text);
 /// Throws ValueError or TypeError unless the file is whole, and is the entry that its name says.
 StoreEntry ReadEntry(const std::filesystem::path& path);
 
+/// From the first lines of the file, which is not checked. Nothing if they name none.
+std::optional<Problem> ProblemOfEntry(const std::filesystem::path& path);
+
 /// Throws RuntimeError.
 void WriteEntry(const std::filesystem::path& folder, const StoreEntry& entry, Readers readers);
 

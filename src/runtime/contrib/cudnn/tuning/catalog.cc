@@ -50,7 +50,8 @@ std::vector<Trial> Catalog::List(const Backend& backend, const Query& query, Rou
       if (const auto refusal = backend.Refusal(route.inner)) throw RuntimeError(*refusal);
       Query asked = query;
       asked.unfused = route.inner.epilogue.size() < problem_.epilogue.size();
-      asked.rewritten = route.rewrites.size() > (route.inner.n == problem_.n ? 0U : 1U);
+      if (route.rewrites.size() > (route.inner.n == problem_.n ? 0U : 1U))
+        asked.rewritten_from = &problem_;
       for (const Offer& offer : backend.List(route.inner, asked)) add(offer);
     } catch (const DeviceFault&) {
       throw;
@@ -80,17 +81,29 @@ Candidate Catalog::Resolve(const PlanId& id) const {
   return {id, inner, backend.Inspect(inner, id), &backend};
 }
 
-std::string Catalog::Successor(const std::string& id) const {
+template <typename Ask>
+std::optional<std::string> Catalog::StandIn(const std::string& id, const Ask& ask) const {
   try {
     const PlanId old = PlanId::Parse(id);
-    PlanId next = Named(platform_.backends, old.backend).Successor(Stages(old).back(), old);
-    next.rewrites = old.rewrites;
-    return next.ToString();
+    std::optional<PlanId> next =
+        ask(Named(platform_.backends, old.backend), Stages(old).back(), old);
+    if (!next) return std::nullopt;
+    next->rewrites = old.rewrites;
+    return next->ToString();
   } catch (const RuntimeError&) {
-    return id;  // Resolving it gives the reason.
+    return std::nullopt;
   } catch (const ValueError&) {
-    return id;
+    return std::nullopt;
   }
+}
+
+// If the id means nothing, resolving it gives the reason.
+std::string Catalog::Successor(const std::string& id) const {
+  return StandIn(id, std::mem_fn(&Backend::Successor)).value_or(id);
+}
+
+std::optional<std::string> Catalog::ForAnySize(const std::string& id) const {
+  return StandIn(id, std::mem_fn(&Backend::ForAnySize));
 }
 
 std::shared_ptr<const Plan> Catalog::Build(const PlanId& id, const std::string& compiled) const {

@@ -44,11 +44,17 @@ class Catalog {
   /// The id of the plan that stands for a released one. An id that means nothing stays as it is.
   std::string Successor(const std::string& id) const;
 
+  /// See Backend::ForAnySize.
+  std::optional<std::string> ForAnySize(const std::string& id) const;
+
   std::shared_ptr<const Plan> Build(const PlanId& id, const std::string& compiled) const;
 
  private:
   /// The problem, and what each rewrite in turn makes of it.
   std::vector<Problem> Stages(const PlanId& id) const;
+
+  template <typename Ask>
+  std::optional<std::string> StandIn(const std::string& id, const Ask& ask) const;
 
   const Platform& platform_;
   const Problem& problem_;

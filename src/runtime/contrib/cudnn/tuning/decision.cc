@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 
 #include "support/text.h"
 #include "tuning/stored_search.h"
@@ -12,9 +13,10 @@ namespace {
 
 class Decider {
  public:
-  Decider(const Platform& platform, const Request& request)
+  Decider(const Platform& platform, const Request& request, KnownSizes* sizes)
       : platform_(platform),
         request_(request),
+        sizes_(sizes),
         policy_(*request.policy),
         settings_(policy_.settings),
         store_(settings_),
@@ -27,6 +29,7 @@ class Decider {
     const Environment& environment = platform_.device->environment();
     const auto written = store_.WriteTime(request_.problem, environment);
     if (auto decision = Stored()) return *std::move(decision);
+    if (auto decision = Borrowed()) return *std::move(decision);
     if (!IsWorthStoring() || !request_.may_time) return Searched();
     const FileLock lock = store_.Lock(request_.problem, environment);
     if (store_.WriteTime(request_.problem, environment) != written) {
@@ -179,12 +182,33 @@ class Decider {
     return true;
   }
 
+  std::optional<Decision> Borrowed() const {
+    if (sizes_ == nullptr || !request_.may_borrow || !settings_.autotune ||
+        settings_.deterministic || !earlier_.empty()) {
+      return std::nullopt;
+    }
+    const auto ranking =
+        sizes_->NearestRanking(policy_, request_.problem, platform_.device->environment());
+    if (ranking.empty()) return std::nullopt;
+    Tuner tuner = NewTuner();
+    tuner.Borrow(ranking);
+    return Conclude(tuner, Source::kBorrowed);
+  }
+
   // A deterministic choice is final without timing. Any other untimed one is a stopgap.
   bool IsWorthStoring() const { return timed_ || settings_.deterministic; }
 
   Decision Searched() const {
     Tuner tuner = NewTuner();
     tuner.Resume(earlier_);
+    // Where sizes keep changing, only a layer's first has a kernel compiled for it alone.
+    const bool sizes_change = sizes_ != nullptr && !settings_.autotune && !settings_.deterministic;
+    std::future<void> compiling;
+    if (sizes_change && sizes_->HasOther(policy_, request_.problem)) {
+      tuner.AvoidCompiling();
+    } else if (sizes_change) {
+      compiling = std::async(std::launch::async, [&] { NewTuner().CompileForAnySize(); });
+    }
     tuner.Search(timed_);
     Decision decision = Conclude(tuner, timed_ ? Source::kTuned : Source::kUntuned);
     Report& report = decision.report;
@@ -198,6 +222,7 @@ class Decider {
 
   const Platform& platform_;
   const Request& request_;
+  KnownSizes* sizes_;
   const Policy& policy_;
   const Settings& settings_;
   const Store store_;
@@ -206,9 +231,21 @@ class Decider {
   const Clock::time_point start_ = Clock::now();
 };
 
+// A store that was filled for the plain filter still serves where it cannot be added to.
+bool FallsBackOnPlainFilter(const Platform& platform, const Request& request) {
+  const Settings& settings = request.policy->settings;
+  const Store store(settings);
+  if (!request.problem.prepared || (store.IsWritable() && settings.autotune && request.may_time))
+    return false;
+  Problem plain = request.problem;
+  plain.prepared = false;
+  const Environment& environment = platform.device->environment();
+  return !store.Peek(request.problem, environment) && store.Peek(plain, environment);
+}
+
 }  // namespace
 
-Decision Decide(const Platform& platform, const Request& request) {
+Decision Decide(const Platform& platform, const Request& request, KnownSizes* sizes) {
   const std::string problem = request.problem.ToString();
   const NamedRange range(*platform.device, "tune " + problem);
   Request asked = request;
@@ -218,7 +255,9 @@ Decision Decide(const Platform& platform, const Request& request) {
     frugal->settings.workspace_limit_mb =
         static_cast<int>(*request.too_large->chosen()->workspace_bytes / 2 >> 20);
   }
-  Decision decision = Decider(platform, asked).Decide();
+  if (FallsBackOnPlainFilter(platform, request)) asked.problem.prepared = false;
+  Decision decision = Decider(platform, asked, sizes).Decide();
+  if (sizes != nullptr) sizes->Add(*request.policy, decision.report);
   const Report& report = decision.report;
   // What follows the prefix is a line of a workload file.
   request.policy->settings.Log(

@@ -46,7 +46,13 @@ Decision Planner::GetPlain(const Request& request) {
   }
   const std::lock_guard deciding(slot->deciding);
   if (!slot->decided) {
+    if (slot->borrowed && request.may_borrow) return *slot->borrowed;
     Decision decision = DecideUnlessFaulted(request);
+    slot->borrowed.reset();
+    if (decision.report.source == Source::kBorrowed) {
+      Remember(std::make_shared<Report>(decision.report));
+      return slot->borrowed.emplace(std::move(decision));
+    }
     slot->plan = decision.plan;
     slot->traits = decision.traits;
     slot->report = std::make_shared<Report>(std::move(decision.report));
@@ -60,7 +66,7 @@ Decision Planner::GetPlain(const Request& request) {
 Decision Planner::DecideUnlessFaulted(const Request& request) {
   if (faulted_) throw DeviceFault("the device faulted earlier: this process can no longer use it");
   try {
-    return Decide(platform_, request);
+    return Decide(platform_, request, &sizes_);
   } catch (const DeviceFault&) {
     faulted_ = true;
     throw;

@@ -45,6 +45,7 @@ class Planner {
     std::shared_ptr<const Plan> plan;
     Traits traits;
     std::shared_ptr<const Report> report;
+    std::optional<Decision> borrowed;  // Until then. `deciding` guards it.
   };
 
   Decision GetPlain(const Request& request);
@@ -53,6 +54,7 @@ class Planner {
 
   const Platform platform_;
   BoundedCache<Slot> slots_;
+  KnownSizes sizes_;
   std::mutex history_mutex_;
   std::deque<std::shared_ptr<const Report>> history_;
   std::atomic<bool> faulted_{false};

@@ -19,12 +19,13 @@ constexpr std::array<uint8_t, 2> kOverflowing = {0x5C, 0xDC};
 // read the inputs, and not only padding.
 std::vector<double> Probe(Profiler& profiler, const Problem& problem, const Plan& plan,
                           const std::array<uint8_t, 2>& fills) {
-  const Scratch scratch(profiler, problem, 0, Alignment::kAsDeclared);
+  Scratch scratch(profiler, problem, 0, Alignment::kAsDeclared);
   const GuardedBuffer workspace(profiler, plan.workspace_bytes());
   for (size_t i = 0; i < fills.size(); ++i) {
     const GuardedBuffer& input = scratch.buffer(InputsOf(problem.pass).at(i));
     profiler.Fill(input.data(), input.bytes(), fills.at(i));
   }
+  scratch.Prepare(profiler, plan);
   profiler.Run([&](Stream stream) { plan.Run(scratch.operands(), workspace.data(), stream); });
 
   const TensorDesc output = Describe(problem, OutputOf(problem));

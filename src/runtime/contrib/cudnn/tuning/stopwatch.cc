@@ -43,6 +43,7 @@ Work Stopwatch::Calls(const Plan& plan, int count) {
   if (!workspace_ || workspace_->bytes() < plan.workspace_bytes()) {
     workspace_.emplace(profiler_, plan.workspace_bytes());
   }
+  for (Scratch& set : sets_) set.Prepare(profiler_, plan);
   return [this, &plan, count](Stream stream) {
     for (int i = 0; i < count; ++i) {
       const auto start = profiler_.Now();

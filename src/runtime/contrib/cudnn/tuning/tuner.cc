@@ -39,6 +39,8 @@ Tuner::Tuner(const Platform& platform, const Policy& policy, const Store& store,
       faulted_(store.FaultedPlans(problem, environment_)) {}
 
 void Tuner::Search(bool timed) {
+  if (!timed) TryInOrder(Favourites());
+  if (winner_) return;
   std::vector<std::pair<Tier, Routes>> ladder = {{Tier::kHeuristic, Routes::kAll}};
   if (!settings_.rewrites) {
     ladder = {{Tier::kHeuristic, Routes::kDirect}, {Tier::kHeuristic, Routes::kRewritten}};
@@ -52,6 +54,35 @@ void Tuner::Search(bool timed) {
     }
     if (winner_) return;
   }
+}
+
+std::vector<Trial> Tuner::Favourites() {
+  Backends allowed;
+  std::copy_if(platform_.backends.begin(), platform_.backends.end(), std::back_inserter(allowed),
+               [&](const auto& backend) {
+                 return backend->HasFavourites() && settings_.backends.Contains(backend->name());
+               });
+  return List(allowed, QueryFor(Tier::kFavourite, false),
+              settings_.rewrites ? Routes::kAll : Routes::kDirect);
+}
+
+void Tuner::CompileForAnySize() {
+  AvoidCompiling();
+  for (Trial& trial : Favourites()) {
+    if (Build(trial)) return;
+  }
+}
+
+void Tuner::Borrow(const std::vector<std::string>& ranking) {
+  AvoidCompiling();
+  for (const std::string& id : ranking) {
+    const std::optional<std::string> own = catalog_.ForAnySize(id);
+    if (!own || !listed_.insert(*own).second) continue;
+    Trial trial{{*own}};
+    if (Admit(trial) && !trial.candidate->traits.runtime_compiled) TryInOrder({trial});
+    if (winner_) return;
+  }
+  Search(/*timed=*/false);
 }
 
 // A new shape should cost little: nothing is listed before it is needed, and engines that
@@ -85,8 +116,9 @@ Query Tuner::QueryFor(Tier tier, bool timed) const {
   // A library's own search may capture CUDA graphs, which makes other threads' device-wide waits
   // fail. So it runs only for a caller who asked for that backend alone.
   const bool may_time = timed && settings_.backends.only.size() == 1;
-  return {tier, settings_.heuristic_mode, AllowsTensorOps(settings_, environment_, problem_.dtype),
-          may_time, WorkspaceLimit(settings_)};
+  return {
+      tier,     settings_.heuristic_mode,  AllowsTensorOps(settings_, environment_, problem_.dtype),
+      may_time, WorkspaceLimit(settings_), any_size_};
 }
 
 std::vector<Trial> Tuner::List(const Backends& backends, const Query& query, Routes routes) {
@@ -180,7 +212,7 @@ bool Tuner::Build(Trial& trial) {
 bool Tuner::Check(Trial& trial) {
   const Traits& traits = trial.candidate->traits;
   if (!settings_.verify || trial.report.verified || traits.is_reference) return IsIn(trial);
-  const Sampling sampling = settings_.autotune ? Sampling() : kQuickSampling;
+  const Sampling sampling = settings_.autotune && !any_size_ ? Sampling() : kQuickSampling;
   const auto profiler = platform_.device->OpenProfiler();
   return Attempt(trial, [&] {
     if (const auto fault = SpecialValueFault(*profiler, platform_, problem_, trial)) {

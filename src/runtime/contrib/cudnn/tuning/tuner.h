@@ -32,6 +32,16 @@ class Tuner {
   /// Goes from the heuristic lists down to the fallback lists, until a plan works.
   void Search(bool timed);
 
+  /// Makes an untimed search pass over kernels that would be compiled for this size alone.
+  void AvoidCompiling() { any_size_ = true; }
+
+  /// Compiles what such a search would try first, so that it need not.
+  void CompileForAnySize();
+
+  /// Takes the first of another size's plans that needs no compiling for this one, else searches
+  /// without timing.
+  void Borrow(const std::vector<std::string>& ranking);
+
   /// Takes the first of these that works.
   void TryInOrder(std::vector<Trial> trials);
 
@@ -47,6 +57,7 @@ class Tuner {
   using Clock = std::chrono::steady_clock;
   using Backends = decltype(Platform::backends);
 
+  std::vector<Trial> Favourites();
   void TakeFirst(Tier tier, Routes routes);
   Query QueryFor(Tier tier, bool timed) const;
   std::vector<Trial> List(const Backends& backends, const Query& query, Routes routes);
@@ -74,6 +85,7 @@ class Tuner {
   const std::set<std::string> faulted_;
   std::set<std::string> listed_;
   std::vector<Trial> earlier_;
+  bool any_size_ = false;
   bool finished_ = true;
   std::optional<Trial> winner_;
   std::vector<CandidateReport> others_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <map>
 
 #include "plan/scratch.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr int64_t kUsualSamples = 256;
 constexpr int64_t kFewestSamples = 16;
+constexpr int64_t kShortSum = 1 << 16;
 constexpr int64_t kChunkElements = int64_t{1} << 20;
 
 struct Sample {
@@ -90,7 +92,8 @@ struct Observation {
 
 Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan, uint64_t seed,
                     uint8_t poison, Samples& samples) {
-  const Scratch scratch(profiler, problem, seed, Alignment::kAsDeclared, poison);
+  Scratch scratch(profiler, problem, seed, Alignment::kAsDeclared, poison);
+  scratch.Prepare(profiler, plan);
   const GuardedBuffer workspace(profiler, plan.workspace_bytes());
   profiler.Fill(workspace.data(), workspace.bytes(), kPoison);
   Inputs inputs;
@@ -124,13 +127,22 @@ Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan
   return seen;
 }
 
-void Compare(const Problem& problem, const Oracle& oracle, const Samples& samples,
-             Verdict& verdict) {
+std::vector<Expectation> Expect(const Oracle& oracle, const Samples& samples, bool is_helper) {
+  std::vector<Expectation> expectations;
+  for (const auto& [offset, sample] : samples) {
+    if (!is_helper) CheckInterrupt();
+    expectations.push_back(oracle.At(sample.index));
+  }
+  return expectations;
+}
+
+void Compare(const Problem& problem, const std::vector<Expectation>& expectations,
+             const Samples& samples, Verdict& verdict) {
   double error = 0;
   double norm = 0;
+  auto next = expectations.begin();
   for (const auto& [offset, sample] : samples) {
-    CheckInterrupt();
-    const Expectation expected = oracle.At(sample.index);
+    const Expectation& expected = *next++;
     const double furthest = expected.value + std::copysign(expected.tolerance, sample.value);
     if (std::isinf(sample.value) && sample.value == RoundTo(problem.out_dtype, furthest)) continue;
     const double difference = std::abs(sample.value - expected.value);
@@ -154,9 +166,13 @@ Verdict Verify(Profiler& profiler, const Problem& problem, const Plan& plan, con
   const TensorDesc y = Describe(problem, OutputOf(problem));
   if (y.elements() == 0) return {};
   Samples samples = ChooseSamples(problem, sampling);
+  // Short sums are worked out while the device is busy. Long ones must heed an interrupt.
+  const bool overlaps = SumLength(problem) <= kShortSum && sampling.products <= Sampling().products;
+  auto expectations = std::async(overlaps ? std::launch::async : std::launch::deferred, Expect,
+                                 Oracle(problem, traits, sampling.seed), samples, overlaps);
   const Observation seen = Observe(profiler, problem, plan, sampling.seed, kPoison, samples);
   Verdict verdict{seen.damage};
-  Compare(problem, Oracle(problem, traits, sampling.seed), samples, verdict);
+  Compare(problem, expectations.get(), samples, verdict);
   if (verdict.mismatch) return verdict;
 
   const int64_t total = y.span().end - y.span().begin;

@@ -63,6 +63,12 @@ void HostDevice::Execute(const std::shared_ptr<const Plan>& plan, const Operands
   plan->Run(operands, HostProfiler().Allocate(plan->workspace_bytes()).get(), stream);
 }
 
+std::shared_ptr<char> HostDevice::Keep(int64_t bytes, const Filling& fill, Stream stream) {
+  std::shared_ptr<char> memory = HostProfiler().Allocate(bytes);
+  fill(memory.get(), stream);
+  return memory;
+}
+
 void HostDevice::Copy(const TensorDesc& from, const void* source, const TensorDesc& to,
                       void* target, Stream /*stream*/) {
   const int64_t size = SizeOf(from.dtype);
@@ -80,7 +86,9 @@ void HostDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
   InterruptPoll poll;
   for (int64_t i = 0; i < epilogue.elements; ++i) {
     poll.After();
-    double sum = Load(sums.dtype, sums.data, i);
+    double sum = sums.windows != nullptr
+                     ? sums.windows->SumAt(static_cast<const float*>(sums.data), i)
+                     : Load(sums.dtype, sums.data, i);
     if (sums.origin != nullptr && std::isinf(sum)) sum = SumAgain(*sums.origin, operands, i);
     FinishOnHost(epilogue, operands, sum, i);
   }

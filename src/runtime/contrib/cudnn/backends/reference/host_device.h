@@ -24,6 +24,7 @@ class HostDevice : public Device {
   bool IsCapturing(Stream /*stream*/) override { return false; }
   void Execute(const std::shared_ptr<const Plan>& plan, const Operands& operands,
                Stream stream) override;
+  std::shared_ptr<char> Keep(int64_t bytes, const Filling& fill, Stream stream) override;
   void Copy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
             Stream stream) override;
   void Resize(const Resizing& resizing, const void* source, void* target, Stream stream) override;

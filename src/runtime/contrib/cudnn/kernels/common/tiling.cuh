@@ -47,34 +47,28 @@ struct Tiling : Config {
   static constexpr int kOctetSlots = kOctetRows * kRowSlots + kOctetColumns;
   static constexpr int kTileColumns = kBandsAcross * kBandColumns;
   static constexpr int kTileRows = Config::kWarpgroups * kBands / kBandsAcross * kBandRows;
-  static constexpr int kTilesAcross = CeilDiv(Columns::kPlaces, kTileColumns);
-  static constexpr int kTilesDown = CeilDiv(Rows::kPlaces, kTileRows);
   static constexpr int kSetTiles = CeilDiv(kSetColumns, kTileFilters);
   static constexpr int kFilterTiles =
       kSets * Slices::kPhases * Rows::kPhases * Columns::kPhases / kMergedPhases * kSetTiles;
-  static constexpr int kTiles =
-      Config::kBatch * kTilesDown * Slices::kPlaces * kTilesAcross * kFilterTiles;
 
-  /// Takes the next digit off a number of mixed radix.
-  template <unsigned kRadix>
-  __device__ static int Digit(unsigned& number) {
-    const unsigned digit = number % kRadix;
-    number /= kRadix;
-    return digit;
+  __device__ static int TilesAcross() { return CeilDiv(Columns::Places(), kTileColumns); }
+  __device__ static int TilesDown() { return CeilDiv(Rows::Places(), kTileRows); }
+  __device__ static int Tiles() {
+    return Config::Batch::Get() * TilesDown() * Slices::Places() * TilesAcross() * kFilterTiles;
   }
 
   /// Tiles that share inputs have near numbers, so they meet in the L2 cache.
   struct Tile {
     __device__ explicit Tile(unsigned index)
         : filter_tile(index % kFilterTiles),
-          first(Digit<kSetTiles>(index) * kTileFilters),
-          column_phase(Digit<Columns::kPhases / kMergedPhases>(index)),
-          row_phase(Digit<Rows::kPhases>(index)),
-          slice_phase(Digit<Slices::kPhases>(index)),
-          set(Digit<kSets>(index)),
-          column(Digit<kTilesAcross>(index) * kTileColumns),
-          slice(Digit<Slices::kPlaces>(index)),
-          row(Digit<kTilesDown>(index) * kTileRows),
+          first(Digit(index, kSetTiles) * kTileFilters),
+          column_phase(Digit(index, Columns::kPhases / kMergedPhases)),
+          row_phase(Digit(index, Rows::kPhases)),
+          slice_phase(Digit(index, Slices::kPhases)),
+          set(Digit(index, kSets)),
+          column(Digit(index, TilesAcross()) * kTileColumns),
+          slice(Digit(index, Slices::Places())),
+          row(Digit(index, TilesDown()) * kTileRows),
           image(index) {}
 
     __device__ int InputSlice(int tap) const {

@@ -13,15 +13,16 @@ namespace tvm_cudnn::kernel {
 /// the window covers all that its phases read.
 template <class Axis, bool kBackward, int kForwardPhases = 1, int kShift = 0>
 struct Walk {
-  static constexpr int kInputs = kBackward ? Axis::kOutputs : Axis::kSize;
-  static constexpr int kOutputs = kBackward ? Axis::kSize : Axis::kOutputs;
   static constexpr int kPhases = kBackward ? Axis::kStride : kForwardPhases;
   static constexpr int kStride = kBackward ? 1 : Axis::kStride * kPhases;
   static constexpr int kDilation = Axis::kDilation;
   static constexpr int kFilterTaps = Axis::kTaps;
   static constexpr int kTaps =
       kBackward ? CeilDiv(kFilterTaps, kPhases) : kFilterTaps + (kPhases - 1) * Axis::kStride;
-  static constexpr int kPlaces = CeilDiv(kOutputs + kShift, kPhases);
+
+  __device__ static int Inputs() { return kBackward ? Axis::Outputs() : Axis::Size(); }
+  __device__ static int Outputs() { return kBackward ? Axis::Size() : Axis::Outputs(); }
+  __device__ static int Places() { return CeilDiv(Outputs() + kShift, kPhases); }
 
   /// Where the window's first tap lies in the input.
   __device__ static int Origin(int place, int phase) {
@@ -36,8 +37,8 @@ struct Walk {
   }
 
   __device__ static int Output(int place, int phase) { return place * kPhases + phase - kShift; }
-  __device__ static bool HoldsInput(int position) { return unsigned(position) < kInputs; }
-  __device__ static bool HoldsOutput(int position) { return unsigned(position) < kOutputs; }
+  __device__ static bool HoldsInput(int position) { return unsigned(position) < Inputs(); }
+  __device__ static bool HoldsOutput(int position) { return unsigned(position) < Outputs(); }
 };
 
 }  // namespace tvm_cudnn::kernel

@@ -54,7 +54,6 @@ class BandStore : Tiling {
   using typename Tiling::Columns, typename Tiling::Rows, typename Tiling::Slices;
 
   static constexpr int kRowVectors = kTileFilters / 4 / kVector;
-  static constexpr int kPixels = Slices::kOutputs * Rows::kOutputs * Columns::kOutputs;
 
   struct Epilogue : Tiling::Epilogue {
     __device__ static constexpr Role output() { return Tiling::kOutput; }
@@ -74,14 +73,15 @@ class BandStore : Tiling {
     const int across = Columns::Output(
         left_ + Tiling::BandColumn(band) + half * kOctetColumns + lane, column.phase);
     const int channel = tile_.set * Tiling::kSetOutputs + column.output;
-    const int pixel = (slice * Rows::kOutputs + row) * Columns::kOutputs + across;
+    const int pixels = Slices::Outputs() * Rows::Outputs() * Columns::Outputs();
+    const int pixel = (slice * Rows::Outputs() + row) * Columns::Outputs() + across;
     if (column.exists && (Slices::kPhases == 1 || Slices::HoldsOutput(slice)) &&
-        (Rows::kOutputs % (Tiling::kTileRows * Rows::kPhases) == 0 || Rows::HoldsOutput(row)) &&
-        (Columns::kOutputs == Tiling::kTilesAcross * Tiling::kTileColumns * Columns::kPhases ||
+        (Rows::Outputs() % (Tiling::kTileRows * Rows::kPhases) == 0 || Rows::HoldsOutput(row)) &&
+        (Columns::Outputs() == Tiling::TilesAcross() * Tiling::kTileColumns * Columns::kPhases ||
          Columns::HoldsOutput(across))) {
       body(vector,
-           tile_.image * (kPixels * kOutputChannels) +
-               (kChannelsLast ? pixel * kOutputChannels + channel : channel * kPixels + pixel),
+           tile_.image * (pixels * kOutputChannels) +
+               (kChannelsLast ? pixel * kOutputChannels + channel : channel * pixels + pixel),
            channel);
     }
   }

@@ -121,7 +121,8 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
       {launch}};
 }
 
-std::vector<Variant> Variants(const Problem& p, const Gpu& gpu) {
+std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents) {
+  if (extents == Extents::kRunTime) return {};
   // Ungrouped layers with fewer channels have `few_inputs`.
   if (!IsPlanar(p) || p.c / p.groups % 16 != 0 || p.c < 48 || p.k / p.groups % 32 != 0) return {};
   // A copy can skip pixels, but then no tap is a fixed distance from another.

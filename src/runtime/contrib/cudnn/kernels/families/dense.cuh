@@ -21,8 +21,8 @@ struct Dense : Config {
 
   static constexpr int kGroupTiles = CeilDiv(kGroupFilters, kTileFilters);
   static constexpr int kFilterTiles = Config::kGroups * kGroupTiles;
-  static constexpr int kPixelTiles =
-      CeilDiv(Config::kBatch * Config::kGridRows * Config::kGridColumns, Loader::kTilePixels);
+  static constexpr int kPixelTiles = CeilDiv(
+      Config::Batch::kValue * Config::kGridRows * Config::kGridColumns, Loader::kTilePixels);
 
   // The filter's tensor map orders each 32 filters so that a lane holds eight neighbouring
   // channels.

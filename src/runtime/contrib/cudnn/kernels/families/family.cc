@@ -36,7 +36,8 @@ Gpu Gpu::Of(const Environment& environment) {
   return {capability, environment.sm_count, kib * 1024};
 }
 
-std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu) {
+std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu,
+                                Extents extents) {
   const Problem p = WithRankAtLeast(problem, 3);
   const bool takes_pass =
       p.pass == Pass::kForward || (family.general && p.pass == Pass::kBackwardData);
@@ -55,7 +56,8 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
     return launch.shared_bytes <= room && launch.blocks * launch.threads <= INT32_MAX;
   };
   std::vector<Variant> variants;
-  for (const Variant& variant : family.variants(p, gpu)) {
+  for (Variant& variant : family.variants(p, gpu, extents)) {
+    if (extents == Extents::kRunTime) variant.knobs[kAnySize] = 1;
     const auto same = [&](const Variant& other) { return other.knobs == variant.knobs; };
     if (std::all_of(variant.launches.begin(), variant.launches.end(), fits) &&
         std::none_of(variants.begin(), variants.end(), same)) {

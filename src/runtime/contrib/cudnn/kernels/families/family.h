@@ -49,6 +49,8 @@ struct Variant {
   std::vector<Launch> launches;
   int64_t workspace_bytes = 0;
   size_t tile = 0;  // Its row in the family's table of tiles.
+  bool packs_filter =
+      false;  // Whether that is all that the first launch and the workspace are for.
   /// If set, what the kernels see: a problem with the same operands and sums, in another shape.
   std::optional<Problem> reshaped = std::nullopt;
 };
@@ -67,7 +69,13 @@ inline constexpr int64_t kReservedSharedBytes = 1024;
 /// What every GPU from compute capability 8.0 on gives a block.
 inline constexpr int64_t kPortableSharedBytes = 99 * 1024;
 
-/// Kernels that are compiled for each problem, with the shapes as constants.
+/// Whether the batch and the spatial extents are constants of a kernel. If not, a variant's source
+/// is the same for every size of a layer, and it has the knob kAnySize.
+enum class Extents { kFixed, kRunTime };
+
+inline constexpr const char* kAnySize = "any_size";
+
+/// Kernels that are compiled for each layer.
 struct Family {
   enum Instruction { kFma, kMmaSync, kWgmma };
 
@@ -78,7 +86,7 @@ struct Family {
   std::string name;
   Instruction instruction;
   /// The most promising first. None if the problem, which has rank 3, is not of its class.
-  std::vector<Variant> (*variants)(const Problem& problem, const Gpu& gpu);
+  std::vector<Variant> (*variants)(const Problem& problem, const Gpu& gpu, Extents extents);
   size_t tiles;  // The rows of its table.
   std::string source = "#include \"kernels/families/" + name + ".cuh\"\n";
   /// Whether it takes both layouts, float32 and backward data as they come, and needs no rewrite.
@@ -88,7 +96,8 @@ struct Family {
 const std::vector<Family>& Families();
 
 /// Empty if the family does not serve the problem on that GPU.
-std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu);
+std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu,
+                                Extents extents = Extents::kFixed);
 
 Family DenseFamily();
 Family TiledFamily();

@@ -74,7 +74,8 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
                  {launch}};
 }
 
-std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/) {
+std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extents extents) {
+  if (extents == Extents::kRunTime) return {};
   const bool has_runs = problem.dilation[2] == 1 || problem.filter[2] == 1;
   if (problem.groups > 1 || problem.c > kMostChannels || problem.k % 8 != 0 || !has_runs) return {};
   return VariantsFrom(kShapes, [&](const Shape& shape) { return VariantOf(problem, shape); });

@@ -24,7 +24,7 @@ struct FewInputs : Config {
 
   static constexpr int kTilesAcross = CeilDiv(Width::kOutputs, kColumns);
   static constexpr int kTilesDown = CeilDiv(Height::kOutputs, kRows);
-  static constexpr int kTiles = Config::kBatch * Depth::kOutputs * kTilesDown * kTilesAcross;
+  static constexpr int kTiles = Config::Batch::kValue * Depth::kOutputs * kTilesDown * kTilesAcross;
 
   struct Tile {
     __device__ explicit Tile(unsigned index)

@@ -8,7 +8,8 @@ constexpr int64_t kMostFilters = 8;
 constexpr int64_t kMostPartialSums = 80;  // For each pixel.
 constexpr std::array<int64_t, 2> kPatchPixels = {256, 512};
 
-std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/) {
+std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extents extents) {
+  if (extents == Extents::kRunTime) return {};
   const Problem& p = problem;
   const Dims output = p.OutputSize();
   const int64_t partial_sums = p.k * Product(p.filter);

@@ -70,15 +70,16 @@ int64_t ThreadsAcross(const Problem& p, int64_t vector) {
   return best;
 }
 
-std::optional<Variant> VariantOf(const Problem& p, const Tile& tile) {
+std::optional<Variant> VariantOf(const Problem& p, const Tile& tile, Extents extents) {
   const Dims output = p.OutputSize();
   const bool channels_last = p.layout == Layout::kChannelsLast;
   // A thread's channels are whole groups, or lie within one.
   const int64_t outputs = p.k / p.groups;
   const int64_t widest = std::gcd(tile.vector, p.k);
   const int64_t vector = widest % outputs == 0 ? widest : std::gcd(widest, outputs);
-  const int64_t rows = EvenSplit(output[1], tile.rows);
-  const int64_t columns = EvenSplit(output[2], tile.columns);
+  const bool fixed = extents == Extents::kFixed;
+  const int64_t rows = fixed ? EvenSplit(output[1], tile.rows) : tile.rows;
+  const int64_t columns = fixed ? EvenSplit(output[2], tile.columns) : tile.columns;
   const int64_t row_step = StepOf(p, 1, rows);
   const int64_t column_step = StepOf(p, 2, columns);
   const int64_t input_rows = (Reach(p, 1, rows) - 1) / row_step + 1;
@@ -117,7 +118,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Tile& tile) {
                  {launch}};
 }
 
-std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/) {
+std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extents extents) {
   const int64_t group = problem.c / problem.groups;
   const int64_t widest = problem.layout == Layout::kChannelsLast ? 8 : 1;
   if ((problem.c != problem.k && !problem.IsDepthwise()) || widest % group != 0) return {};
@@ -125,7 +126,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/) {
     return VariantsFrom(kTiles, [&](Tile tile) -> std::optional<Variant> {
       if (tile.kind != kind) return std::nullopt;
       tile.vector = group > 1 ? group : std::min(tile.vector, widest);
-      return VariantOf(problem, tile);
+      return VariantOf(problem, tile, extents);
     });
   };
   const std::vector<Variant> variants = variants_for(KindOf(problem));

@@ -26,55 +26,55 @@ struct Grouped : Config {
 
   static constexpr int kSpan = kThreadsAcross * kVector;
   static constexpr int kSpans = CeilDiv(kFilters, kSpan);
-  static constexpr int kTilesAcross = CeilDiv(Width::kOutputs, kColumns);
-  static constexpr int kTilesDown = CeilDiv(Height::kOutputs, kRows);
-  static constexpr int kTiles = kTilesAcross * kTilesDown * Depth::kOutputs;
-  static constexpr int kPixels = Depth::kSize * Height::kSize * Width::kSize;
-  static constexpr int kOutputPixels = Depth::kOutputs * Height::kOutputs * Width::kOutputs;
   static constexpr int kOutputPixelStride = kChannelsLast ? kFilters : 1;
 
   __device__ static void Run(const Addresses& operands) {
+    const int tiles_across = CeilDiv(Width::Outputs(), kColumns);
+    const int tiles_down = CeilDiv(Height::Outputs(), kRows);
+    const int tiles = tiles_across * tiles_down * Depth::Outputs();
+    const int pixels = Depth::Size() * Height::Size() * Width::Size();
+    const int output_pixels = Depth::Outputs() * Height::Outputs() * Width::Outputs();
     const unsigned id = blockIdx.x * Config::kThreads + threadIdx.x;
     const unsigned sheet = id / (kThreadsAcross * kSpanTiles);
     const int across = id % kThreadsAcross;
-    const int span = (kChannelsLast ? sheet : id / kTiles) % kSpans * kSpan;
+    const int span = (kChannelsLast ? sheet : id / tiles) % kSpans * kSpan;
     const int channel = span + across * kVector;
     const unsigned tile =
         kChannelsLast ? sheet / kSpans * kSpanTiles + id / kThreadsAcross % kSpanTiles : id;
-    const long long image = tile / (kChannelsLast ? kTiles : kTiles * kFilters);
+    const long long image = tile / (kChannelsLast ? tiles : tiles * kFilters);
     SyncGridDependency();
     const GroupedFilter<Config> filter(operands.Get<Input>(Role::kW), span, across);
-    if (image >= Config::kBatch || channel >= kFilters) return;
+    if (image >= Config::Batch::Get() || channel >= kFilters) return;
 
-    const int first_column = tile % kTilesAcross * kColumns;
-    const int first_row = tile / kTilesAcross % kTilesDown * kRows;
-    const int slice = tile % kTiles / (kTilesAcross * kTilesDown);
+    const int first_column = tile % tiles_across * kColumns;
+    const int first_row = tile / tiles_across % tiles_down * kRows;
+    const int slice = tile % tiles / (tiles_across * tiles_down);
     const auto* x =
-        operands.Get<Input>(Role::kX) + image * kPixels * Config::kChannels +
-        channel / Config::kGroupFilters * Config::kGroupChannels * (kChannelsLast ? 1 : kPixels);
+        operands.Get<Input>(Role::kX) + image * pixels * Config::kChannels +
+        channel / Config::kGroupFilters * Config::kGroupChannels * (kChannelsLast ? 1 : pixels);
     typename Loop::Sums sums = {};
 #pragma unroll 1
     for (int tap = 0; tap < Depth::kTaps; ++tap) {
       const int depth = Depth::Origin(slice) + tap * Depth::kDilation;
       if (!Depth::Holds(depth)) continue;
-      const Loader loader(x + depth * (Height::kSize * Width::kSize * Loader::kPixelStride),
+      const Loader loader(x + depth * (Height::Size() * Width::Size() * Loader::kPixelStride),
                           Height::Origin(first_row), Width::Origin(first_column));
       Loop::Run(loader, filter, Depth::kTaps == 1 ? 0 : tap * Height::kTaps * Width::kTaps, sums);
     }
 
     const long long corner =
-        Anchor(image * kOutputPixels * kFilters + channel * (kChannelsLast ? 1 : kOutputPixels) +
-               ((slice * Height::kOutputs + first_row) * Width::kOutputs + first_column) *
+        Anchor(image * output_pixels * kFilters + channel * (kChannelsLast ? 1 : output_pixels) +
+               ((slice * Height::Outputs() + first_row) * Width::Outputs() + first_column) *
                    kOutputPixelStride);
     const auto for_each_output = [&](const auto& body) {
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
 #pragma unroll
         for (int column = 0; column < kColumns; ++column) {
-          if ((Height::kOutputs % kRows == 0 || first_row + row < Height::kOutputs) &&
-              (Width::kOutputs % kColumns == 0 || first_column + column < Width::kOutputs)) {
+          if ((Height::Outputs() % kRows == 0 || first_row + row < Height::Outputs()) &&
+              (Width::Outputs() % kColumns == 0 || first_column + column < Width::Outputs())) {
             body(row * kColumns + column,
-                 corner + (row * Width::kOutputs + column) * kOutputPixelStride, channel);
+                 corner + (row * Width::Outputs() + column) * kOutputPixelStride, channel);
           }
         }
       }

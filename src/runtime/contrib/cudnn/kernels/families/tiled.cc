@@ -9,7 +9,8 @@ namespace {
 
 constexpr int64_t kSlotBytes = 16;
 constexpr int64_t kOverheadBytes = 1024 + 256;  // Alignment and barriers.
-constexpr int64_t kMostStages = 8;
+constexpr int64_t kFewestPatches = 2;
+constexpr int64_t kMostWeightStages = 8;
 constexpr int64_t kMostStageSlots = 1536;  // Of the filter.
 constexpr int64_t kMostUnrolledProducts = 72;
 constexpr int64_t kMostGatheredSlots = 1024;  // Of the filter. More are worth a launch to pack.
@@ -84,7 +85,12 @@ Tile TileOf(const TiledView& view, int64_t bands, bool tma) {
   // Channels first, the ends of each short line waste part of a sector.
   const int64_t line_cost = view.problem.layout == Layout::kChannelsFirst ? 16 : 1;
   const auto cost = [&](const Tile& tile) {
-    return tile.count * (bands * 128 + tile.slots + tile.patch_rows * line_cost) *
+    // With no size to go by, that of a large layer.
+    const int64_t count = view.extents == Extents::kFixed ? tile.count
+                          : down.places > 1
+                              ? 1
+                              : CeilDiv(bands * 64, tile.bands_across * tile.band_columns);
+    return count * (bands * 128 + tile.slots + tile.patch_rows * line_cost) *
            (tile.box_columns > 0 ? 2 : 3);
   };
   std::vector<Tile> tiles;
@@ -126,7 +132,7 @@ struct Stages {
 };
 
 std::optional<Stages> StagesWith(const TiledView& view, const Shape& shape, const Tile& tile,
-                                 int64_t room, bool stay, int64_t most_planes, int64_t fewest) {
+                                 int64_t room, bool stay, int64_t most_planes) {
   Stages s{};
   s.planes = ChunkPlanes(view, most_planes);
   s.chunks = CeilDiv(view.planes, s.planes);
@@ -134,17 +140,19 @@ std::optional<Stages> StagesWith(const TiledView& view, const Shape& shape, cons
   const int64_t patch = s.planes * s.plane_slots;
   const int64_t tap = s.planes * shape.filters;
   const int64_t taps = view.walks[1].taps * view.walks[2].taps;
-  const int64_t most_slots = stay ? room : std::min(kMostStageSlots, (room - fewest * patch) / 3);
+  const int64_t most_slots =
+      stay ? room : std::min(kMostStageSlots, (room - kFewestPatches * patch) / 3);
   s.taps = std::min({taps, most_slots / tap, kMostUnrolledProducts / (s.planes / 2 * shape.bands)});
   if (s.taps < 1) return std::nullopt;
   while (taps % s.taps != 0) --s.taps;
   s.weights_stay = stay;
+  // More gain nothing, and take from the L1 cache, which holds the loads that are in flight.
+  const int64_t most_patches = tile.box_columns > 0 ? 3 : 2;
   const int64_t stage = stay ? view.walks[0].taps * s.chunks * taps * tap : s.taps * tap;
-  s.patches = std::min<int64_t>(getenv("T_ST") ? atoi(getenv("T_ST")) : kMostStages,
-                                stay ? (room - stage) / patch : (room - 4 * stage) / patch);
-  if (stay && (room - stage) / patch < fewest) return std::nullopt;
-  s.patches = std::max(s.patches, stay ? 2 : fewest);
-  s.weights = stay ? 1 : std::min(kMostStages, (room - s.patches * patch) / stage);
+  s.patches = std::min(most_patches, stay ? (room - stage) / patch : (room - 4 * stage) / patch);
+  if (stay && (room - stage) / patch < kFewestPatches) return std::nullopt;
+  s.patches = std::max(s.patches, kFewestPatches);
+  s.weights = stay ? 1 : std::min(kMostWeightStages, (room - s.patches * patch) / stage);
   s.slots = s.patches * patch + s.weights * stage;
   return s;
 }
@@ -154,21 +162,11 @@ std::optional<Stages> StagesOf(const TiledView& view, const Shape& shape, const 
                                int64_t room) {
   struct Wish {
     bool stay;
-    int64_t planes, patches;
+    int64_t planes;
   };
-  for (const Wish& wish : {Wish{true, 10, 3},
-                           {true, 4, 3},
-                           {true, 10, 2},
-                           {true, 4, 2},
-                           {false, 10, 3},
-                           {false, 4, 3},
-                           {false, 10, 2},
-                           {false, 4, 2},
-                           {true, 2, 3},
-                           {false, 2, 2}}) {
-    if (auto stages = StagesWith(view, shape, tile, room, wish.stay, wish.planes, wish.patches)) {
-      return stages;
-    }
+  for (const Wish& wish :
+       {Wish{true, 10}, {true, 4}, {false, 10}, {false, 4}, {true, 2}, {false, 2}}) {
+    if (auto stages = StagesWith(view, shape, tile, room, wish.stay, wish.planes)) return stages;
   }
   return std::nullopt;
 }
@@ -196,8 +194,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const int64_t even = CeilDiv(view.columns, CeilDiv(view.columns, shape.filters));
   const int64_t grain = even > 64 ? 16 : 8;  // The widths in ptx/wgmma.cuh.
   shape.filters = CeilDiv(even, grain) * grain;
-  const Tile tile =
-      TileOf(view, shape.warpgroups * shape.bands, wgmma && view.whole_slots && !getenv("T_NOTMA"));
+  const Tile tile = TileOf(view, shape.warpgroups * shape.bands, wgmma && view.whole_slots);
   const bool tma = tile.box_columns > 0;
   const int64_t fixed_bytes =
       kOverheadBytes + (view.turned ? shape.warpgroups * 128 * (shape.bands * 16 + 4) : 0);
@@ -210,11 +207,10 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
       view.sets * deep.phases * down.phases * across.phases * CeilDiv(view.columns, shape.filters);
   const int64_t tile_slots =
       deep.taps * down.taps * across.taps * stages->chunks * stages->planes * shape.filters;
-  const bool packed =
-      !stages->weights_stay || (!view.whole_filter_slots && tile_slots > kMostGatheredSlots);
+  const bool packed = !stages->weights_stay ||
+                      (!view.whole_filter_slots && (p.prepared || tile_slots > kMostGatheredSlots));
   // A block that is alone needs more threads to keep enough loads in flight through registers.
-  const bool more_loaders =
-      !view.async && shape.resident == 1 && shape.bands * shape.filters <= 192;
+  const bool more_loaders = shape.resident == 1 && shape.bands * shape.filters <= 192;
   const int64_t producers = tma ? (stages->weights_stay ? 32 : 64) : more_loaders ? 256 : 128;
   const int64_t box_planes = tma ? std::gcd(stages->planes, 8) : 1;
   const int64_t threads = shape.warpgroups * 128 + producers;
@@ -241,13 +237,16 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
        {"kWeightStages", stages->weights},
        {"kStageTaps", stages->taps},
        {"kPacked", packed},
+       {"kFollowsPack", packed && !p.prepared},
        {"kLoaders", producers - (stages->weights_stay ? 0 : 32)},
        {"kLoaderRegisters", 65536 / (threads * shape.resident) - 40},
        {"kVector", p.layout == Layout::kChannelsLast
                        ? std::gcd(view.set_outputs, std::gcd(shape.filters / 4, vector))
                        : 1},
-       {"kTurnedVector",
-        view.turned ? std::gcd(across.outputs, std::gcd(4 * shape.bands, vector)) : 0}});
+       {"kTurnedVector", view.turned
+                             ? std::gcd(view.extents == Extents::kFixed ? across.outputs : 1,
+                                        std::gcd(4 * shape.bands, vector))
+                             : 0}});
   Variant variant{{{"warpgroups", shape.warpgroups},
                    {"bands", shape.bands},
                    {"filters", shape.filters},
@@ -255,6 +254,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   if (packed) {
     variant.launches.push_back(
         {"PackFilter", constants, kPackThreads, CeilDiv(filter_tiles * tile_slots, kPackThreads)});
+    variant.packs_filter = true;
     variant.workspace_bytes = filter_tiles * tile_slots * kSlotBytes;
   }
   variant.launches.push_back({"Tiled", constants, threads,
@@ -267,8 +267,8 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
 }
 
 template <bool kWgmma>
-std::vector<Variant> Variants(const Problem& problem, const Gpu& gpu) {
-  const std::optional<TiledView> view = TiledView::Of(problem);
+std::vector<Variant> Variants(const Problem& problem, const Gpu& gpu, Extents extents) {
+  const std::optional<TiledView> view = TiledView::Of(problem, extents);
   if (!view) return {};
   return VariantsFrom(kShapes,
                       [&](const Shape& shape) { return VariantOf(*view, gpu, shape, kWgmma); });

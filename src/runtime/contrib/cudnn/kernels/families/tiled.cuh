@@ -13,6 +13,7 @@
 #include "kernels/loaders/plane_filter.cuh"
 #include "kernels/loaders/plane_loader.cuh"
 #include "kernels/mainloops/plane_loop.cuh"
+#include "kernels/ptx/cp_async.cuh"
 #include "kernels/ptx/dependent_launch.cuh"
 #include "kernels/ptx/tma.cuh"
 
@@ -50,7 +51,7 @@ class Tiled : Tiling<Config> {
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     // PackFilter has waited for all before it, so patches need not wait for PackFilter.
     const bool loads_patches = warp >= kConsumers / 32 && warp < (kConsumers + kLoaders) / 32;
-    if (!Config::kPacked || !loads_patches) SyncGridDependency();
+    if (!Config::kFollowsPack || !loads_patches) SyncGridDependency();
     if (warp < kConsumers / 32) {
       block.Consume(warp);
     } else if (loads_patches) {
@@ -91,7 +92,7 @@ class Tiled : Tiling<Config> {
   template <typename Body>
   __device__ static void ForEachTile(const Body& body) {
 #pragma unroll 1
-    for (unsigned index = blockIdx.x; index < Shape::kTiles; index += gridDim.x) body(Tile(index));
+    for (unsigned index = blockIdx.x; index < Shape::Tiles(); index += gridDim.x) body(Tile(index));
   }
 
   /// Calls `body(slice of the input, chunk, its first slot of the filter)` for each stage.
@@ -126,10 +127,9 @@ class Tiled : Tiling<Config> {
         }
         patches_.Advance();
       });
-      if (Config::kPacked && first) SyncGridDependency();
+      if (Config::kFollowsPack && first) SyncGridDependency();
       first = false;
     });
-    CpAsyncWaitAll();
   }
 
   /// Each of kCopiers threads copies its share of a stage of packed weights.

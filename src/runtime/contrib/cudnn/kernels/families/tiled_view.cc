@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kMostMergedChannels = 32;
 constexpr int64_t kMostFoldedTerms = 64;
+constexpr int64_t kDepthwisePhases = 8;
+constexpr int64_t kFewestBandedTaps = 7;
 
 Problem InOneRowIfPointwise(Problem p) {
   if (Product(p.filter) > 1 || Product(p.stride) > 1 || p.OutputSize() != p.size) return p;
@@ -30,19 +32,30 @@ int64_t MergedGroups(const Problem& p) {
 }
 
 // How many neighbouring outputs of a row share a place, as further columns of the product.
-int64_t MergedPhases(const Problem& p) {
+int64_t MergedPhases(const Problem& p, Extents extents) {
+  const bool channels_last = p.layout == Layout::kChannelsLast;
+  const bool fixed = extents == Extents::kFixed;
+  if (p.IsDepthwise()) return kDepthwisePhases;
   if (p.pass == Pass::kForward) {
     // However few its columns, a product reads as much of x.
-    if (p.groups > 1 || p.filter[2] == 1 || p.stride[2] > 1 || p.dilation[2] > 1 || p.c < 16)
-      return 1;
-    if (getenv("T_MERGE")) return p.k > 32 ? 1 : atoi(getenv("T_MERGE"));
-    return 1;
+    const bool narrow = p.groups == 1 && p.c >= 16 && p.k <= (channels_last ? 32 : 8);
+    const int64_t octets = CeilDiv(p.OutputSize()[2], 8);
+    const bool fills_bands = !fixed || octets % 2 == 0 || octets > 8;
+    return narrow && fills_bands && p.filter[2] > 1 && p.stride[2] * p.dilation[2] == 1 ? 2 : 1;
   }
   // Such a tile writes whole lines. Unless the padding is a multiple of the stride it needs one
   // more place, which a short row cannot afford.
-  const bool merges = p.pad_before[2] % p.stride[2] == 0 || p.layout == Layout::kChannelsFirst ||
-                      p.c / p.groups < 32 || p.size[2] >= 256 * p.stride[2];
+  const bool merges = p.pad_before[2] % p.stride[2] == 0 || !channels_last || p.c / p.groups < 32 ||
+                      (fixed && p.size[2] >= 256 * p.stride[2]);
   return merges ? p.stride[2] : 1;
+}
+
+// A large depthwise filter is a product for each channel, with a banded matrix for each of its
+// rows.
+bool IsBanded(const Problem& p) {
+  return p.pass == Pass::kForward && p.layout == Layout::kChannelsFirst && p.c == p.k &&
+         std::min(p.filter[1], p.filter[2]) >= kFewestBandedTaps &&
+         p.stride[2] * p.dilation[2] == 1 && p.filter[2] + kDepthwisePhases - 1 <= kMostFoldedTerms;
 }
 
 TiledView::Walk WalkOf(const Problem& p, size_t axis, int64_t merged, int64_t shift) {
@@ -73,13 +86,13 @@ TiledView::Walk WalkOf(const Problem& p, size_t axis, int64_t merged, int64_t sh
 
 }  // namespace
 
-std::optional<TiledView> TiledView::Of(const Problem& problem) {
-  TiledView view{InOneRowIfPointwise(problem)};
+std::optional<TiledView> TiledView::Of(const Problem& problem, Extents extents) {
+  TiledView view{InOneRowIfPointwise(problem), extents};
   const Problem& p = view.problem;
   const bool backward = p.pass == Pass::kBackwardData;
   const bool channels_last = p.layout == Layout::kChannelsLast;
-  if (p.IsDepthwise()) return std::nullopt;
-  const int64_t merged_phases = MergedPhases(p);
+  if (p.IsDepthwise() && !IsBanded(p)) return std::nullopt;
+  const int64_t merged_phases = MergedPhases(p, extents);
   const int64_t shift = backward ? p.pad_before[2] % merged_phases : 0;
   for (size_t axis = 0; axis < 3; ++axis) {
     if (backward && std::min({p.stride[axis], p.dilation[axis], p.filter[axis]}) > 1) {
@@ -88,7 +101,7 @@ std::optional<TiledView> TiledView::Of(const Problem& problem) {
     view.walks.at(axis) = axis == 2 ? WalkOf(p, axis, merged_phases, shift) : WalkOf(p, axis, 1, 0);
   }
   Walk& across = view.walks[2];
-  view.sets = p.groups / MergedGroups(p);
+  view.sets = p.IsDepthwise() ? p.groups : p.groups / MergedGroups(p);
   view.set_outputs = (backward ? p.c : p.k) / view.sets;
   view.columns = view.set_outputs * merged_phases;
 
@@ -102,9 +115,8 @@ std::optional<TiledView> TiledView::Of(const Problem& problem) {
 
   const int64_t piece = channels_last ? std::gcd(inputs, slot) : 1;
   view.whole_slots = piece == slot;
-  view.async = piece == 8 && !getenv("T_GATHER");
-  view.paired = !channels_last && slot == 8 && !view.folded && across.inputs % 2 == 0 &&
-                across.step == 1 && across.phases == 1;
+  view.paired = extents == Extents::kFixed && !channels_last && slot == 8 && !view.folded &&
+                across.inputs % 2 == 0 && across.step == 1 && across.phases == 1;
   const int64_t origin = backward
                              ? p.pad_before[2] / p.stride[2] + (across.taps - 1) * p.dilation[2]
                              : p.pad_before[2];
@@ -116,11 +128,9 @@ std::optional<TiledView> TiledView::Of(const Problem& problem) {
                     {"kMergedGroups", p.groups / view.sets},
                     {"kMergedPhases", merged_phases},
                     {"kShift", shift},
-                    {"kCa", getenv("T_CA") != nullptr},
                     {"kFoldedTaps", folded_taps},
                     {"kRowStep", view.walks[1].step},
                     {"kColumnStep", across.step},
-                    {"kAsync", view.async},
                     {"kPaired", view.paired},
                     {"kLead", view.lead},
                     {"kPieceTerms", piece},

@@ -22,18 +22,18 @@ struct TiledView {
   };
 
   /// Nothing if the problem, which has rank 3, is not of the family's class.
-  static std::optional<TiledView> Of(const Problem& problem);
+  static std::optional<TiledView> Of(const Problem& problem, Extents extents);
 
   Problem problem;  // A pointwise one has its pixels in one row.
+  Extents extents;
   std::array<Walk, 3> walks{};
   int64_t sets = 1;
   int64_t set_outputs = 0;
   int64_t columns = 0;  // Of a set's product.
   int64_t planes = 0;   // That its terms fill. Even.
   bool folded = false;
-  bool paired = false;  // Whether the loader reads two pixels of a channel at once.
-  bool lead = false;    // Whether a patch then starts one pixel early.
-  bool async = false;
+  bool paired = false;              // Whether the loader reads two pixels of a channel at once.
+  bool lead = false;                // Whether a patch then starts one pixel early.
   bool whole_slots = false;         // Whether the input's slots lie whole in memory.
   bool whole_filter_slots = false;  // Whether the filter's slots lie whole in memory.
   bool turned = false;

@@ -15,6 +15,17 @@ LoadedKernel::LoadedKernel(const std::string& cubin, const char* entry, int64_t 
       "reserving shared memory");
 }
 
+void LoadedKernel::SetConstants(const char* name, const std::vector<int>& values) const {
+  void* address = nullptr;
+  CheckStatus(cudaLibraryGetGlobal(&address, nullptr, library_.get(), name),
+              "finding the constants");
+  const auto stream = NewStream();
+  CheckStatus(cudaMemcpyAsync(address, values.data(), values.size() * sizeof(int),
+                              cudaMemcpyHostToDevice, stream.get()),
+              "cudaMemcpyAsync");
+  CheckStatus(cudaStreamSynchronize(stream.get()), "cudaStreamSynchronize");
+}
+
 int LoadedKernel::ResidentBlocks() const {
   int resident = 0;
   CheckStatus(

@@ -1,6 +1,8 @@
 #ifndef TVM_CUDNN_KERNELS_JIT_LOADED_KERNEL_H_
 #define TVM_CUDNN_KERNELS_JIT_LOADED_KERNEL_H_
 
+#include <vector>
+
 #include "device/owners.h"
 #include "plan/backend.h"
 #include "tvm_cudnn/report.h"
@@ -12,6 +14,9 @@ class LoadedKernel {
  public:
   LoadedKernel(const std::string& cubin, const char* entry, int64_t threads, int64_t shared_bytes,
                const Environment& gpu);
+
+  /// Fills the start of a `__constant__` array, before any launch.
+  void SetConstants(const char* name, const std::vector<int>& values) const;
 
   /// How many blocks one multiprocessor runs at once.
   int ResidentBlocks() const;

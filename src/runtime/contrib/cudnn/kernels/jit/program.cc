@@ -11,10 +11,19 @@
 #include "kernels/jit/tensor_map.h"
 #include "problem/dtype.h"
 #include "problem/flat_epilogue.h"
+#include "settings/versions.h"
+#include "support/bounded_cache.h"
+#include "support/per_process.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
 namespace {
+
+constexpr size_t kMostSharedCubins = 1024;
+
+struct Cubin {
+  std::string bytes;
+};
 
 std::string EpilogueType(const Problem& problem) {
   const FlatEpilogue epilogue = FlatEpilogue::Of(problem);
@@ -32,23 +41,31 @@ std::string EpilogueType(const Problem& problem) {
   return text + ">";
 }
 
-KernelConfig ConfigOf(const Problem& p) {
-  KernelConfig config{
-      {{"Input", std::string(InfoOf(p.dtype).kernel_name)}, {"Epilogue", EpilogueType(p)}},
-      {{"kBatch", p.n},
-       {"kChannels", p.c},
-       {"kFilters", p.k},
-       {"kGroups", p.groups},
-       {"kGroupChannels", p.c / p.groups},
-       {"kGroupFilters", p.k / p.groups},
-       {"kTaps", Product(p.filter)},
-       {"kFlip", p.flip},
-       {"kChannelsLast", p.layout == Layout::kChannelsLast}}};
+// With `run_time`, the extents go there. Those of an axis that the layer lacks stay constants.
+KernelConfig ConfigOf(const Problem& p, std::vector<int>* run_time) {
+  const auto extent = [&](int64_t value, bool varies) {
+    if (run_time == nullptr || !varies) return Concat("FixedExtent<", value, ">");
+    run_time->push_back(static_cast<int>(value));
+    return Concat("RunTimeExtent<", run_time->size() - 1, ">");
+  };
+  KernelConfig config{{{"Input", std::string(InfoOf(p.dtype).kernel_name)},
+                       {"Epilogue", EpilogueType(p)},
+                       {"Batch", extent(p.n, true)}},
+                      {{"kChannels", p.c},
+                       {"kFilters", p.k},
+                       {"kGroups", p.groups},
+                       {"kGroupChannels", p.c / p.groups},
+                       {"kGroupFilters", p.k / p.groups},
+                       {"kTaps", Product(p.filter)},
+                       {"kFlip", p.flip},
+                       {"kChannelsLast", p.layout == Layout::kChannelsLast}}};
   const std::array<const char*, 3> axes = {"Depth", "Height", "Width"};
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Dims values = {p.size[i],   p.OutputSize()[i], p.filter[i],
-                         p.stride[i], p.dilation[i],     p.pad_before[i]};
-    config.types[axes.at(i)] = Concat("Axis<", Join(values, ", "), ">");
+    const bool varies = p.size[i] * p.OutputSize()[i] > 1;
+    const std::string size = extent(p.size[i], varies);
+    const Dims window = {p.filter[i], p.stride[i], p.dilation[i], p.pad_before[i]};
+    config.types[axes.at(i)] = Concat("Axis<", size, ", ", extent(p.OutputSize()[i], varies), ", ",
+                                      Join(window, ", "), ">");
   }
   return config;
 }
@@ -56,10 +73,11 @@ KernelConfig ConfigOf(const Problem& p) {
 class LoadedLaunch {
  public:
   LoadedLaunch(const std::string& cubin, const std::string& entry, const Launch& launch,
-               const Environment& gpu)
+               const std::vector<int>& extents, const Environment& gpu)
       : kernel_(cubin, entry.c_str(), launch.threads, launch.shared_bytes, gpu),
         blocks_(launch.blocks),
         maps_(launch.maps.begin(), launch.maps.end()) {
+    if (!extents.empty()) kernel_.SetConstants("run_time_extents", extents);
     const int64_t multiple = launch.persistent_multiple;
     if (multiple == 0) return;
     const int64_t resident = int64_t{kernel_.ResidentBlocks()} * gpu.sm_count;
@@ -83,20 +101,31 @@ class LoadedLaunch {
 
 class ProgramPlan : public Plan {
  public:
-  ProgramPlan(std::string fingerprint, std::string cubin, const Variant& variant,
-              const Environment& gpu)
+  ProgramPlan(std::string fingerprint, std::string cubin, const Variant& variant, bool prepares,
+              const std::vector<int>& extents, const Environment& gpu)
       : fingerprint_(std::move(fingerprint)),
         cubin_(std::move(cubin)),
-        workspace_bytes_(variant.workspace_bytes) {
+        workspace_bytes_(variant.workspace_bytes),
+        prepares_(prepares) {
     for (size_t i = 0; i < variant.launches.size(); ++i) {
-      launches_.emplace_back(cubin_, Program::EntryOf(variant, i), variant.launches[i], gpu);
+      launches_.emplace_back(cubin_, Program::EntryOf(variant, i), variant.launches[i], extents,
+                             gpu);
     }
   }
 
-  int64_t workspace_bytes() const override { return workspace_bytes_; }
+  int64_t workspace_bytes() const override { return prepares_ ? 0 : workspace_bytes_; }
+  int64_t prepared_bytes() const override { return prepares_ ? workspace_bytes_ : 0; }
+
+  void Prepare(const void* filter, void* prepared, Stream stream) const override {
+    Operands operands;
+    operands[Role::kW] = const_cast<void*>(filter);
+    if (prepares_) launches_[0].Run(operands, prepared, stream);
+  }
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
-    for (const LoadedLaunch& launch : launches_) launch.Run(operands, workspace, stream);
+    for (size_t i = prepares_ ? 1 : 0; i < launches_.size(); ++i) {
+      launches_[i].Run(operands, prepares_ ? operands.prepared : workspace, stream);
+    }
   }
 
   std::string Compiled() const override {
@@ -107,6 +136,7 @@ class ProgramPlan : public Plan {
   std::string fingerprint_;
   std::string cubin_;
   int64_t workspace_bytes_;
+  bool prepares_;
   std::vector<LoadedLaunch> launches_;
 };
 
@@ -115,8 +145,12 @@ class ProgramPlan : public Plan {
 Program::Program(const Problem& problem, const Family& family, Variant variant)
     : variant_(std::move(variant)),
       source_(family.source),
-      needs_wgmma_(family.instruction == Family::kWgmma) {
-  const KernelConfig config = ConfigOf(variant_.reshaped.value_or(WithRankAtLeast(problem, 3)));
+      needs_wgmma_(family.instruction == Family::kWgmma),
+      prepares_(problem.prepared && variant_.packs_filter) {
+  const bool any_size = variant_.knobs.count(kAnySize) != 0;
+  if (any_size) source_ += "#include \"kernels/common/run_time_extent.cuh\"\n";
+  const KernelConfig config = ConfigOf(variant_.reshaped.value_or(WithRankAtLeast(problem, 3)),
+                                       any_size ? &extents_ : nullptr);
   for (size_t i = 0; i < variant_.launches.size(); ++i) {
     const Launch& launch = variant_.launches[i];
     std::vector<std::string> parameters = {"Addresses"};
@@ -130,7 +164,12 @@ std::string Program::EntryOf(const Variant& variant, size_t launch) {
 }
 
 std::string Program::Compile(const Version& compute_capability) const {
-  return CompileKernel(source_, compute_capability, needs_wgmma_);
+  if (extents_.empty()) return CompileKernel(source_, compute_capability, needs_wgmma_);
+  auto& cubins = PerProcess<BoundedCache<const Cubin>>();
+  const std::string key = VersionText(compute_capability) + source_;
+  if (const auto cubin = cubins.Find(key)) return cubin->bytes;
+  const Cubin cubin{CompileKernel(source_, compute_capability, needs_wgmma_)};
+  return cubins.Add(key, std::make_shared<const Cubin>(cubin), kMostSharedCubins)->bytes;
 }
 
 std::unique_ptr<Plan> Program::Load(const Environment& gpu, const std::string& compiled) const {
@@ -138,7 +177,8 @@ std::unique_ptr<Plan> Program::Load(const Environment& gpu, const std::string& c
   std::string cubin = compiled.rfind(fingerprint, 0) == 0
                           ? std::string(tvm::ffi::Base64Decode(compiled.substr(fingerprint.size())))
                           : Compile(gpu.compute_capability);
-  return std::make_unique<ProgramPlan>(fingerprint, std::move(cubin), variant_, gpu);
+  return std::make_unique<ProgramPlan>(fingerprint, std::move(cubin), variant_, prepares_, extents_,
+                                       gpu);
 }
 
 }  // namespace tvm_cudnn

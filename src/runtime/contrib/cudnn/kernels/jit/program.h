@@ -17,10 +17,13 @@ class Program {
   const Variant& variant() const { return variant_; }
   const std::string& source() const { return source_; }
 
+  /// Those that the kernels read at run time.
+  const std::vector<int>& extents() const { return extents_; }
+
   /// The name of a launch's kernel, which profiling tools show.
   static std::string EntryOf(const Variant& variant, size_t launch);
 
-  /// A cubin. It needs no GPU.
+  /// A cubin. It needs no GPU. One that serves any size is compiled once.
   std::string Compile(const Version& compute_capability) const;
 
   /// On the current device. `compiled` is from Plan::Compiled, and counts only if it is of the same
@@ -31,6 +34,8 @@ class Program {
   Variant variant_;
   std::string source_;
   bool needs_wgmma_;
+  bool prepares_;
+  std::vector<int> extents_;
 };
 
 }  // namespace tvm_cudnn

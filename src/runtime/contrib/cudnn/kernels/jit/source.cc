@@ -39,9 +39,12 @@ std::string EntrySource(const std::string& entry, KernelConfig config, const Lau
 }
 
 std::string Fingerprint(const std::string& source) {
-  std::string all = source;
-  for (const EmbeddedFile& file : Files()) all += file.text;
-  return Digest(all);
+  static const auto* const headers = [] {
+    std::string all;
+    for (const EmbeddedFile& file : Files()) all += file.text;
+    return new std::string(Digest(all));
+  }();
+  return Digest(source + *headers);
 }
 
 std::string CompileKernel(const std::string& source, const Version& compute_capability,

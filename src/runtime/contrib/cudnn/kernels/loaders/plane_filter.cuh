@@ -1,6 +1,7 @@
 #ifndef TVM_CUDNN_KERNELS_LOADERS_PLANE_FILTER_CUH_
 #define TVM_CUDNN_KERNELS_LOADERS_PLANE_FILTER_CUH_
 
+#include "kernels/common/axis.cuh"
 #include "kernels/loaders/slot.cuh"
 
 namespace tvm_cudnn::kernel {
@@ -20,13 +21,13 @@ class PlaneFilter : Tiling {
   /// Loads one of a tile's slots, and says which. Near indices read near addresses.
   __device__ static int Fetch(const void* filter, const Tile& tile, unsigned index, Pieces& slot) {
     constexpr int kNearTaps = kChannelsLast ? 1 : kPatchTaps;
-    int tap = Tiling::template Digit<kNearTaps>(index);
-    int plane = Tiling::template Digit<2>(index);
-    const int offset = Tiling::template Digit<Tiling::kTileFilters>(index);
-    plane += 2 * Tiling::template Digit<kChunkPlanes / 2>(index);
-    tap += Tiling::template Digit<kPatchTaps / kNearTaps>(index);
+    int tap = Digit(index, kNearTaps);
+    int plane = Digit(index, 2);
+    const int offset = Digit(index, Tiling::kTileFilters);
+    plane += 2 * Digit(index, kChunkPlanes / 2);
+    tap += Digit(index, kPatchTaps / kNearTaps);
     const int place = index * kChunkSlots + tap * kTapSlots + plane * Tiling::kTileFilters + offset;
-    const int chunk = Tiling::template Digit<Tiling::kChunks>(index);
+    const int chunk = Digit(index, Tiling::kChunks);
 
     const typename Tiling::Column column(tile, Shuffled(offset));
     const unsigned slice = Slices::FilterTap(index, tile.slice_phase);

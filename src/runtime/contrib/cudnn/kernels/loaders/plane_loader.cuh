@@ -3,23 +3,23 @@
 
 #include "kernels/common/axis.cuh"
 #include "kernels/loaders/slot.cuh"
-#include "kernels/ptx/cp_async.cuh"
 #include "kernels/ptx/mbarrier.cuh"
 #include "kernels/ptx/tma.cuh"
 
 namespace tvm_cudnn::kernel {
 
 /// Brings the patch that a tile reads in one slice of the input into a stage of kChunkPlanes
-/// planes. Slots that lie whole in memory go by cp.async, and others through registers.
+/// planes. TMA does it if it can, and else threads, through their registers. cp.async would fetch
+/// each sector once for each of its planes.
 template <class Tiling>
 class PlaneLoader : Tiling {
  public:
   using typename Tiling::Tile;
 
   __device__ PlaneLoader(const void* input, const Tile& tile, int slice)
-      : input_(
-            static_cast<const Bits*>(input) + tile.image * (kPixels * kInputChannels) +
-            (tile.set * Tiling::kSetInputs * kChannelStride + slice * Rows::kInputs * kLineStride)),
+      : input_(static_cast<const Bits*>(input) + tile.image * (Pixels() * kInputChannels) +
+               (tile.set * Tiling::kSetInputs * ChannelStride() +
+                slice * Rows::Inputs() * LineStride())),
         top_(Rows::Origin(tile.row, tile.row_phase)),
         left_(Columns::Origin(tile.column, tile.column_phase) - Tiling::kLead) {}
 
@@ -50,13 +50,8 @@ class PlaneLoader : Tiling {
 
   /// Each of kLoaders threads calls this, and arrives at `full` when its share is there.
   __device__ void Load(unsigned thread, int chunk, unsigned stage, unsigned full) const {
-    if constexpr (Tiling::kAsync) {
-      Copy(thread, chunk * kChunkPlanes * kSlotTerms, stage);
-      CpAsyncArrive(full);
-    } else {
-      Gather(thread, chunk * kChunkPlanes * kSlotTerms, stage);
-      MbarrierArrive(full);
-    }
+    Gather(thread, chunk * kChunkPlanes * kSlotTerms, stage);
+    MbarrierArrive(full);
   }
 
  private:
@@ -65,39 +60,16 @@ class PlaneLoader : Tiling {
       Tiling::kRowStep, Tiling::kSlotTerms;
   using typename Tiling::Bits, typename Tiling::Columns, typename Tiling::Rows;
 
-  static constexpr int kPixels = Tiling::Slices::kInputs * Rows::kInputs * Columns::kInputs;
-  static constexpr int kChannelStride = kChannelsLast ? 1 : kPixels;
   static constexpr int kPixelStride = kChannelsLast ? kInputChannels : 1;
-  static constexpr int kLineStride = Columns::kInputs * kPixelStride;
+
+  __device__ static int Pixels() {
+    return Tiling::Slices::Inputs() * Rows::Inputs() * Columns::Inputs();
+  }
+  __device__ static int ChannelStride() { return kChannelsLast ? 1 : Pixels(); }
+  __device__ static int LineStride() { return Columns::Inputs() * kPixelStride; }
 
   __device__ static bool HoldsTerm(int term) {
     return Tiling::kTerms == Tiling::kChunks * kChunkPlanes * kSlotTerms || term < Tiling::kTerms;
-  }
-
-  // A thread walks down the patch, which keeps its address arithmetic to one addition.
-  __device__ void Copy(unsigned thread, int first_term, unsigned stage) const {
-    constexpr int kAcross = kPatchColumns * kChunkPlanes;
-    constexpr int kSpan = kAcross < kLoaders ? kAcross : kLoaders;
-    constexpr int kDown = kLoaders / kSpan;
-    if (thread >= kSpan * kDown) return;
-    const int first_row = thread / kSpan;
-#pragma unroll(kPatchRows > 2 ? 1 : 4)
-    for (unsigned i = thread % kSpan; i < kAcross; i += kSpan) {
-      const int term = first_term + i % kChunkPlanes * kSlotTerms;
-      const int row = top_ + first_row * kRowStep;
-      const int column = left_ + i / kChunkPlanes * kColumnStep;
-      const bool inside = Columns::HoldsInput(column) && HoldsTerm(term);
-      const Bits* source = Anchor(input_ + (row * kLineStride + column * kPixelStride + term));
-      const unsigned target =
-          stage + (i % kChunkPlanes * kPlaneSlots + Tiling::Slot(first_row, i / kChunkPlanes)) * 16;
-#pragma unroll
-      for (int down = 0; down < kPatchRows; down += kDown) {
-        if (down + kDown > kPatchRows && first_row + down >= kPatchRows) break;
-        CpAsync<16, Tiling::kCa>(target + down * Tiling::kPitch * 16,
-                                 source + down * kRowStep * kLineStride,
-                                 inside && Rows::HoldsInput(row + down * kRowStep) ? 16 : 0);
-      }
-    }
   }
 
   // An item is a slot, for one pixel or a pair. With folded taps it is all of a pixel's slots, so
@@ -111,15 +83,15 @@ class PlaneLoader : Tiling {
 
   struct Item {
     __device__ void Fetch(const PlaneLoader& from, unsigned index, int first_term) {
-      const int inner = Tiling::template Digit < kChannelsLast ? kItemsDeep : 1 > (index);
-      across = Tiling::template Digit<kItemsAcross>(index) * kItemPixels;
-      const int plane = inner + Tiling::template Digit < kChannelsLast ? 1 : kItemsDeep > (index);
+      const int inner = Digit(index, kChannelsLast ? kItemsDeep : 1);
+      across = Digit(index, kItemsAcross) * kItemPixels;
+      const int plane = inner + Digit(index, kChannelsLast ? 1 : kItemsDeep);
       line = index < kPatchRows ? plane * kPlaneSlots + Tiling::Slot(index, 0) : -1;
       const int row = from.top_ + index * kRowStep;
       const int column = from.left_ + across * kColumnStep;
       const int term = kFolded ? 0 : first_term + plane * kSlotTerms;
-      const Bits* source =
-          Anchor(from.input_ + (row * kLineStride + column * kPixelStride + term * kChannelStride));
+      const Bits* source = Anchor(
+          from.input_ + (row * LineStride() + column * kPixelStride + term * ChannelStride()));
       const bool inside = line >= 0 && Rows::HoldsInput(row);
 #pragma unroll
       for (int i = 0; i < kItemPlanes * Pieces::kCount; ++i) {
@@ -128,7 +100,7 @@ class PlaneLoader : Tiling {
         const int channel = kFolded ? more % Tiling::kSetInputs : more;
         if (inside && Columns::HoldsInput(column + right) && HoldsTerm(term + more)) {
           slots[i / Pieces::kCount].pieces[i % Pieces::kCount].Load(
-              source + (right * kPixelStride + channel * kChannelStride));
+              source + (right * kPixelStride + channel * ChannelStride()));
         }
       }
     }

@@ -20,7 +20,7 @@ class RowLoader : Config {
                               Config::kGroupChannels>[kInputColumns];
 
   __device__ RowLoader(const Bits* plane, int top, int left)
-      : corner_(Anchor(plane + (top * Width::kSize + left) * kPixelStride)),
+      : corner_(Anchor(plane + (top * Width::Size() + left) * kPixelStride)),
         top_(top),
         left_(left) {}
 
@@ -29,7 +29,7 @@ class RowLoader : Config {
   /// Leaves the padding as it is.
   __device__ void Load(int i, Row& row) const {
     const bool inside = Holds(i);
-    const Bits* line = Anchor(corner_ + i * (kRowStep * Width::kSize * kPixelStride));
+    const Bits* line = Anchor(corner_ + i * (kRowStep * Width::Size() * kPixelStride));
 #pragma unroll
     for (int j = 0; j < kInputColumns; ++j) {
       if (inside && Width::Holds(left_ + j * kColumnStep))

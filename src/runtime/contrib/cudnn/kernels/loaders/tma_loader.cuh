@@ -15,9 +15,9 @@ namespace tvm_cudnn::kernel {
 /// has a stage of its own.
 template <class Config>
 struct TmaLoader : Config {
-  using Config::kBatch, Config::kCopies, Config::kCopyPixels, Config::kFilters, Config::kFlip,
-      Config::kGridColumns, Config::kGridRows, Config::kGroupChannels, Config::kGroupFilters,
-      Config::kSharedTaps, Config::kTaps, Config::kTileFilters, Config::kWarpgroups;
+  using Config::kCopies, Config::kCopyPixels, Config::kFilters, Config::kFlip, Config::kGridColumns,
+      Config::kGridRows, Config::kGroupChannels, Config::kGroupFilters, Config::kSharedTaps,
+      Config::kTaps, Config::kTileFilters, Config::kWarpgroups;
   using typename Config::Height, typename Config::Width;
 
   static constexpr int kTilePixels = kWarpgroups * 64;
@@ -35,7 +35,7 @@ struct TmaLoader : Config {
           image(pixel / (kGridColumns * kGridRows)) {}
 
     __device__ bool IsOutput() const {
-      return column < Width::kOutputs && row < Height::kOutputs && image < kBatch;
+      return column < Width::kOutputs && row < Height::kOutputs && image < Config::Batch::kValue;
     }
 
     __device__ long long Offset() const {

@@ -4,11 +4,11 @@
 namespace tvm_cudnn::kernel {
 
 /// Starts to copy kBytes to shared memory. Those past `source_bytes` become zeros.
-template <int kBytes, bool kCached = false>
+template <int kBytes>
 __device__ void CpAsync(unsigned target, const void* source, int source_bytes) {
-  if constexpr (kBytes == 16 && !kCached) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target),
-                 "l"(source), "r"(source_bytes)
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+                 "r"(source_bytes)
                  : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(target), "l"(source),
