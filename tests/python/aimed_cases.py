@@ -32,9 +32,24 @@ BACKENDS = [
     Call(f"{STEM} epilogue=bias+relu", reaches="kernels:few_inputs pad_channels/"),
     Call(f"{HEAD} epilogue=bias+residual", reaches="kernels:few_outputs pad_channels/"),
     Call(f"{DENSE} epilogue=scale+bias+leaky_relu(0.25)", reaches="kernels:dense"),
+    *(
+        Call(line, reaches="kernels:tiled")
+        for line in (
+            "n=2 c=18 k=20 size=9x22 filter=3x3 pad=1 dtype=float16 epilogue=bias+residual+relu",
+            "n=1 c=24 k=16 size=4x7x17 filter=3 stride=1x2x1 pad=1 layout=NDHWC dtype=bfloat16",
+            "n=2 c=48 k=48 groups=2 size=9x10 filter=3x3 pad=1 layout=NHWC",
+            f"n=2 c=8 k=24 size=11x12 filter=3x3 stride=2 pad=1 {HALF} pass=backward_data",
+        )
+    ),
 ]
 REWRITES = [
     Call(f"n=2 c=3 k=16 size=12x13 filter=4x4 stride=4 {HALF}", reaches="fold_patches/"),
+    Call("n=2 c=3 k=16 size=9x14 filter=4x7 stride=4x7 epilogue=bias", reaches="flatten_windows/"),
+    Call("n=1 c=2 k=32 size=40 filter=16 stride=4 pass=backward_data", reaches="overlap_add/"),
+    Call(
+        f"n=1 c=4 k=4 groups=4 size=12x40 filter=11x11 pad=5 {HALF}",
+        reaches="channels_first/kernels:tiled",
+    ),
     Call(f"{SQUARE} {HALF} pass=backward_data epilogue=bias+relu", reaches="as_forward/ unfuse/"),
     Call(f"{DEPTHWISE} {HALF} pass=backward_data", reaches="as_forward/kernels:grouped"),
     *(Call(f"{MANY} dtype=float16 pass={name}", reaches="split_batch/") for name in PASSES[:2]),

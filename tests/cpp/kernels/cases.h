@@ -109,7 +109,7 @@ inline std::vector<Case> Cases() {
            "n=2 c=44 k=72 size=13x12 filter=3x3 pad=1 layout=NHWC epilogue=bias",
            "n=2 c=16 k=3 size=1301 filter=7 stride=1 pad=3 layout=NWC dtype=float16",
            "n=2 c=80 k=40 size=901 filter=5 stride=3 layout=NWC dtype=float16",
-           "n=2 c=3 k=3 groups=3 size=21x37 filter=9x13 pad=4x6 dtype=float16 epilogue=bias",
+           "n=2 c=3 k=3 groups=3 size=21x43 filter=9x13 pad=4x6 dtype=float16 epilogue=bias",
            "n=2 c=70 k=20 size=6x10 filter=1x1",
            "n=2 c=32 k=48 size=18x22 filter=4x4 stride=2 pad=1 epilogue=bias+relu" + half + back,
            "n=2 c=6 k=16 groups=2 size=19x21 filter=3x3 stride=2 pad=1 flip=true" + half + back,

@@ -2,30 +2,51 @@
 
 #include "cases.h"
 #include "helpers.h"
+#include "kernels/families/choice.h"
 
 namespace tvm_cudnn {
 namespace {
 
-std::set<std::string> Serving(const std::string& line, const Gpu& gpu) {
+std::set<std::string> Racing(const std::string& line, const Gpu& gpu) {
   std::set<std::string> names;
-  for (const Family& family : Families()) {
-    if (!VariantsOf(family, Problem::Parse(line), gpu).empty()) names.insert(family.name);
+  for (const Choice& choice : ContendersFor(Problem::Parse(line), gpu, Extents::kFixed)) {
+    names.insert(choice.family->name);
   }
   return names;
+}
+
+std::string Favourite(const std::string& line, const Gpu& gpu, Extents extents = Extents::kFixed) {
+  const std::optional<Choice> choice = FavouriteFor(Problem::Parse(line), gpu, extents);
+  return choice ? choice->family->name : "";
 }
 
 TEST(Families, EachGpuGetsThoseThatItCanRun) {
   using Names = std::set<std::string>;
   const std::string half = " n=2 size=40x40 filter=3x3 layout=NHWC dtype=float16";
   for (const Gpu& gpu : {kA100, kL4, kH100, kB200}) {
-    EXPECT_EQ(Serving("c=96 k=96 groups=96" + half, gpu), Names{"grouped"});
-    EXPECT_EQ(Serving("c=3 k=64" + half, gpu), Names{"few_inputs"});
-    EXPECT_EQ(Serving("c=64 k=3" + half, gpu), Names{"few_outputs"});
-    EXPECT_EQ(Serving("c=64 k=64" + half, gpu),
-              gpu.compute_capability[0] == 9 ? Names{"dense"} : Names{});
-    EXPECT_EQ(Serving("c=3 k=64 pass=backward_filter" + half, gpu), Names{});
+    const bool hopper = gpu.compute_capability[0] == 9;
+    const std::string tiled = hopper ? "tiled" : "tiled_mma";
+    EXPECT_EQ(Racing("c=96 k=96 groups=96" + half, gpu), Names{"grouped"});
+    EXPECT_EQ(Racing("c=3 k=64" + half, gpu), (Names{"few_inputs", tiled}));
+    EXPECT_THAT(Racing("c=64 k=64" + half, gpu), testing::Contains(hopper ? "dense" : tiled));
+    EXPECT_EQ(Racing("n=1 c=18 k=40 size=9x9x9 filter=3 stride=2 pass=backward_data", gpu),
+              Names{tiled});
+    EXPECT_EQ(Racing("c=3 k=64 pass=backward_filter" + half, gpu), Names{});
   }
-  EXPECT_EQ(Serving("c=96 k=96 groups=96" + half, Gpu::Of({"T4", 40, {7, 5, 0}})), Names{});
+  EXPECT_EQ(Racing("c=96 k=96 groups=96" + half, Gpu::Of({"T4", 40, {7, 5, 0}})), Names{});
+}
+
+TEST(Families, OnlyDepthwiseKernelsAreFavouritesOnAGpuThatWasNeverMeasured) {
+  const std::string half = " n=32 size=56x56 filter=3x3 pad=1 layout=NHWC dtype=float16";
+  for (const Gpu& gpu : {kA100, kL4, kH100, kB200}) {
+    const bool hopper = gpu.compute_capability[0] == 9;
+    EXPECT_EQ(Favourite("c=96 k=96 groups=96" + half, gpu), "grouped");
+    EXPECT_EQ(Favourite("c=3 k=64" + half, gpu), hopper ? "few_inputs" : "");
+    EXPECT_EQ(Favourite("c=24 k=40" + half, gpu), hopper ? "tiled" : "");
+  }
+  // One tile would do all the work.
+  EXPECT_EQ(Favourite("n=1 c=2048 k=64 size=8x8 filter=7x7 pad=3 layout=NHWC dtype=float16", kH100),
+            "");
 }
 
 TEST(Families, EveryVariantKeepsToItsGpusLimits) {

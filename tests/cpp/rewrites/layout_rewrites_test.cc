@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "backends/reference/host_device.h"
 #include "backends/reference/reference_backend.h"
 #include "plan/scratch.h"
@@ -92,7 +94,7 @@ TEST_F(LayoutRewrites, FlatteningKeepsTheResultAndCopiesNothingForOneWindow) {
             0);
   for (const char* rest :
        {"stride=2", "stride=3 pad=1", "stride=3 dilation=2", "stride=3 flip=true"}) {
-    EXPECT_FALSE(Applies(FlattenWindows(), std::string("c=2 k=4 size=12 filter=3 ") + rest))
+    EXPECT_FALSE(Applies(FlattenWindows(), std::string("n=1 c=2 k=4 size=12 filter=3 ") + rest))
         << rest;
   }
 }
@@ -166,7 +168,7 @@ TEST_F(LayoutRewrites, EveryCombinationIsRightAndTheDirectRouteComesFirst) {
       "in_place=true");
   const Catalog catalog(platform_, problem);
   const std::vector<Trial> trials = catalog.List(*platform_.backends.front(), {}, Routes::kAll);
-  ASSERT_EQ(trials.size(), 10U);
+  ASSERT_EQ(trials.size(), 14U);
   EXPECT_EQ(trials.front().report.id, "reference:float64");
   HostProfiler profiler;
   for (const Trial& trial : trials) {
@@ -176,15 +178,35 @@ TEST_F(LayoutRewrites, EveryCombinationIsRightAndTheDirectRouteComesFirst) {
 }
 
 TEST_F(LayoutRewrites, WrappersPassOnWhatTheInnerPlanCompiled) {
-  Problem problem =
-      Problem::Parse("n=70000 c=3 k=5 size=6x6 filter=3x3 epilogue=relu pass=backward_data");
+  std::set<std::string> tried;
   for (const auto& rewrite : platform_.rewrites) {
-    if (rewrite->name() == "fold_patches") {
-      problem = Problem::Parse("n=1 c=3 k=5 size=6x6 filter=3x3 stride=3 layout=NHWC");
+    for (const char* text :
+         {"n=70000 c=3 k=5 size=6x6 filter=3x3 stride=3 epilogue=relu layout=NHWC",
+          "n=1 c=3 k=5 size=6x6 filter=3x3 stride=2 pass=backward_data",
+          "n=1 c=3 k=3 groups=3 size=12x12 filter=11x11 pass=backward_data",
+          "n=1 c=3 k=3 groups=3 size=12x12 filter=11x11 layout=NHWC"}) {
+      const Problem problem = Problem::Parse(text);
+      if (!rewrite->Apply(problem)) continue;
+      const auto plan = rewrite->Wrap(problem, std::make_shared<CompiledPlan>(), *platform_.device);
+      EXPECT_EQ(plan->Compiled(), "binary") << rewrite->name();
+      tried.insert(rewrite->name());
     }
-    const auto plan = rewrite->Wrap(problem, std::make_shared<CompiledPlan>(), *platform_.device);
-    EXPECT_EQ(plan->Compiled(), "binary") << rewrite->name();
-    problem = rewrite->Apply(problem).value();
+  }
+  EXPECT_THAT(tried, testing::ElementsAreArray(kRewriteNames));
+}
+
+TEST_F(LayoutRewrites, APreparedFilterIsCopiedOnceAndNotInTheWorkspace) {
+  for (const auto& [route, text] :
+       {std::pair{"unfuse/channels_last/pad_channels/", "epilogue=bias"},
+        {"channels_last/as_forward/pad_channels/", "pass=backward_data"}}) {
+    Problem problem = Problem::Parse(std::string("n=2 c=3 k=5 size=7x6 filter=3x2 ") + text);
+    const int64_t plain_bytes = Build(route, problem)->workspace_bytes();
+    problem.prepared = true;
+    const auto plan = Build(route, problem);
+    EXPECT_GT(plan->prepared_bytes(), 0);
+    EXPECT_EQ(plan->workspace_bytes() + plan->prepared_bytes(), plain_bytes);
+    HostProfiler profiler;
+    EXPECT_EQ(Verify(profiler, problem, *plan, {}).mismatch, std::nullopt) << route;
   }
 }
 

@@ -1,10 +1,12 @@
 // Compiling kernels and emulating them, which need no GPU, and a variant of several launches.
 #include <filesystem>
+#include <set>
 
 #include "../../cpp/kernels/cases.h"
 #include "backends/reference/host_device.h"
 #include "emulated_plan.h"
 #include "gpu_test.h"
+#include "kernels/families/choice.h"
 #include "kernels/jit/program.h"
 #include "kernels/jit/source.h"
 #include "support/text.h"
@@ -67,6 +69,23 @@ TEST(KernelSources, EachStandsAlone) {
                  "\"\n__global__ void Nothing() {}");
       EXPECT_THAT(CompileKernel(source, {9, 0, 0}, true), kIsCubin) << source;
     }
+  }
+}
+
+TEST(KernelSources, EverySizeOfALayerHasTheSameSourceForAnySize) {
+  for (const char* layer :
+       {"c=24 k=24 groups=24 filter=5x5 pad=2 layout=NHWC dtype=float16",
+        "c=8 k=8 groups=8 filter=3x3", "c=32 k=24 filter=3x3 pad=1 layout=NHWC dtype=float16",
+        "c=20 k=72 filter=1x1 dtype=bfloat16", "c=3 k=16 filter=3x3 stride=2 pad=1",
+        "c=16 k=32 filter=4x4 stride=2 pad=1 dtype=float16 pass=backward_data"}) {
+    std::set<std::string> sources;
+    for (const char* size :
+         {" n=1 size=17x23", " n=3 size=64x64", " n=2 size=120x333", " n=8 size=56x10"}) {
+      const Problem problem = Problem::Parse(std::string(layer) + size);
+      const Choice choice = FavouriteFor(problem, kH100, Extents::kRunTime).value();
+      sources.insert(Program(problem, *choice.family, choice.variant).source());
+    }
+    EXPECT_EQ(sources.size(), 1) << layer;
   }
 }
 

@@ -131,7 +131,10 @@ TEST_F(KernelTest, BackToBackCallsSeeEachOthersResults) {
   for (const Case& test : std::vector<Case>{{"grouped", "n=8 c=48 k=48 groups=48" + rest},
                                             {"few_inputs", "n=20 c=8 k=8" + rest},
                                             {"few_outputs", "n=20 c=8 k=8" + rest},
-                                            {"dense", "n=3 c=64 k=64" + rest}}) {
+                                            {"dense", "n=3 c=64 k=64" + rest},
+                                            {"tiled", "n=3 c=24 k=24" + rest},
+                                            {"tiled", "n=3 c=42 k=42" + rest},
+                                            {"tiled_mma", "n=3 c=42 k=42" + rest}}) {
     if (!CanRun(test)) continue;
     const Problem problem = Problem::Parse(test.problem);
     const Decision decision = EveryVariant(test).at(0);

@@ -80,6 +80,29 @@ TEST_F(RewritesTest, ResizeMatchesTheHostBitForBit) {
   }
 }
 
+TEST_F(RewritesTest, CopyMatchesTheHostBitForBit) {
+  const Dims dims = {3, 5, 7, 24};
+  const Dims dense = {840, 168, 24, 1};
+  for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kFloat64}) {
+    for (const Dims& strides : {dense, Dims{1120, 224, 32, 1}, Dims{910, 182, 26, 1},
+                                Dims{840, 1, 120, 5}, Dims{840, 168, -24, 1}}) {
+      for (const int64_t first : {160, 161}) {
+        for (const bool outwards : {false, true}) {
+          const auto copy = [&](Device& device, const void* source, void* target, Stream stream) {
+            const int64_t skip = first * SizeOf(dtype);
+            device.Copy({dtype, dims, outwards ? dense : strides},
+                        static_cast<const char*>(source) + (outwards ? 0 : skip),
+                        {dtype, dims, outwards ? strides : dense},
+                        static_cast<char*>(target) + (outwards ? skip : 0), stream);
+          };
+          EXPECT_TRUE(MatchesHost(dtype, 4000, 4000, copy))
+              << Name(dtype) << " " << Join(strides, "x");
+        }
+      }
+    }
+  }
+}
+
 TEST_F(RewritesTest, TransposeMatchesTheHostBitForBit) {
   const std::vector<Extent> shapes = {{2, 2},   {3, 1100}, {8, 520},  {9, 300},
                                       {20, 36}, {65, 131}, {80, 144}, {72, 49}};

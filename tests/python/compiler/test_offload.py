@@ -20,6 +20,7 @@ from graphs import (
     run,
     weight,
 )
+from trial import last_report
 from tvm import relax
 from tvm.relax import op
 from tvm_runtime import run_graph
@@ -66,6 +67,15 @@ def test_other_types_are_offloaded_and_kept(dtype, tolerance):
     assert operations(mod) == ["plugin:residual"]
     assert got.dtype == dtype
     assert reference.relative_error(got, want) < tolerance
+
+
+def test_a_constant_filter_is_prepared_and_only_a_fixed_shape_recurs():
+    x, w = random((2, 3, 9, 11), (5, 3, 3, 3))
+    constant = offload(graph(lambda x: op.nn.conv2d(x, relax.const(w)), x))
+    assert "prepared=true recurs=true" in constant.script()
+    assert "prepared" not in offload(graph(op.nn.conv2d, x, w)).script()
+    assert reference.relative_error(run(constant, x), reference.conv(x, w)) < 1e-5
+    assert "prepared=true" in str(last_report("cpu").problem)
 
 
 def test_one_executable_serves_any_batch_height_and_width():

@@ -1,6 +1,7 @@
 // The part of the tuner that builds candidates side by side and times them.
 #include <algorithm>
 #include <future>
+#include <map>
 #include <thread>
 
 #include "plan/report_json.h"
@@ -17,12 +18,27 @@ constexpr size_t kMostFinalists = 5;
 constexpr double kFinalistMargin = 1.25;
 constexpr int kRounds = 3;
 
+// Each backend's best on each route comes before any second best, so that a library's many slow
+// engines cannot spend the budget before the others have had a turn.
+void Interleave(std::vector<Trial>& trials) {
+  std::map<std::pair<const Backend*, std::vector<std::string>>, int> listed;
+  std::multimap<int, Trial> by_turn;
+  for (Trial& trial : trials) {
+    int& turn = listed[{trial.candidate->backend, trial.candidate->id.rewrites}];
+    const bool is_in = trial.report.outcome == Outcome::kUntried;
+    by_turn.emplace(is_in ? turn++ : turn, std::move(trial));
+  }
+  trials.clear();
+  for (auto& [turn, trial] : by_turn) trials.push_back(std::move(trial));
+}
+
 }  // namespace
 
 void Tuner::Race(std::vector<Trial> trials) {
   // Half of the budget is kept for timing, whatever building takes.
   const Clock::duration budget = std::chrono::milliseconds(settings_.tuning_budget_ms);
   const Clock::time_point start = Clock::now();
+  Interleave(trials);
   TakeOverEarlierResults(trials);
   BuildAll(trials, start + budget / 2);
   const auto competes = [](const Trial& trial) { return trial.plan || TimeOf(trial) < kNever; };

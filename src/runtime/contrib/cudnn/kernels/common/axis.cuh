@@ -3,7 +3,7 @@
 
 namespace tvm_cudnn::kernel {
 
-/// The batch, or a spatial extent. run_time_extent.cuh has the other kind, which has no kValue.
+/// The batch, or a spatial extent. run_time_extent.cuh has the other kind.
 template <int kExtent>
 struct FixedExtent {
   static constexpr int kValue = kExtent;

@@ -10,6 +10,7 @@ __constant__ int run_time_extents[7];
 
 template <int kIndex>
 struct RunTimeExtent {
+  static constexpr int kValue = 0;  // A kernel that has this kind of extent never reads it.
   __device__ static int Get() { return run_time_extents[kIndex]; }
 };
 

@@ -1,28 +1,104 @@
 #include "kernels/families/choice.h"
 
-namespace tvm_cudnn {
+#include <algorithm>
+#include <limits>
 
-std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extents extents,
-                                  const Problem* rewritten_from) {
+#include "kernels/families/cost.h"
+
+namespace tvm_cudnn {
+namespace {
+
+// Compiling is most of a first call, and estimates are rarely further off than these margins.
+constexpr double kMargin = 1.5;
+constexpr double kGeneralMargin = 1.25;
+constexpr int kMostGeneral = 5;
+
+constexpr int64_t kMostStemChannels = 4;
+constexpr int64_t kFewestBandedTaps = 121;
+
+bool IsHopper(const Gpu& gpu) { return TiledFamily().RunsOn(gpu.compute_capability); }
+
+// Where there is WGMMA, the same tiles on mma.sync run only if a plan id names them.
+std::vector<Choice> Native(const Problem& problem, const Gpu& gpu, Extents extents) {
   std::vector<Choice> choices;
   for (const Family& family : Families()) {
-    if (family.general) {
-      // Where there is WGMMA, the same tiles on mma.sync run only if a plan id names them.
-      if (family.instruction != Family::kWgmma && TiledFamily().RunsOn(gpu.compute_capability))
-        continue;
-      if (rewritten_from != nullptr && !VariantsOf(family, *rewritten_from, gpu, extents).empty())
-        continue;
-    }
-    for (const Variant& variant : VariantsOf(family, problem, gpu, extents))
+    if (family.general && family.instruction != Family::kWgmma && IsHopper(gpu)) continue;
+    for (const Variant& variant : VariantsOf(family, problem, gpu, extents)) {
       choices.push_back({&family, variant});
+    }
   }
   return choices;
 }
 
+double EstimateOf(const Choice& choice) {
+  return choice.variant.estimate_us.value_or(std::numeric_limits<double>::infinity());
+}
+
+// The first if none has an estimate.
+const Choice& Quickest(const std::vector<Choice>& choices) {
+  return *std::min_element(choices.begin(), choices.end(), [](const Choice& a, const Choice& b) {
+    return EstimateOf(a) < EstimateOf(b);
+  });
+}
+
+// A middling size stands for all, so that every size of a layer takes the same variant.
+Problem AtMiddlingSize(Problem problem) {
+  problem = WithoutStrides(problem);
+  const int64_t outputs = problem.rank() == 1 ? 8192 : problem.rank() == 2 ? 96 : 24;
+  problem.n = 1;
+  for (size_t axis = 0; axis < problem.rank(); ++axis)
+    problem.size[axis] = Reach(problem, axis, outputs);
+  return problem;
+}
+
+// The libraries are at their best on wide channels-last layers and on plain matrix products.
+bool SuitsLibraries(const Problem& p) {
+  return p.groups == 1 && p.c % 64 == 0 && p.k % 64 == 0 &&
+         (p.layout == Layout::kChannelsLast || Product(p.filter) == 1);
+}
+
+}  // namespace
+
+std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extents extents,
+                                  const Problem* rewritten_from) {
+  const std::vector<Choice> all = Native(problem, gpu, extents);
+  if (all.empty()) return {};
+  const Choice& quickest = Quickest(all);
+  const auto is_general = [](const Choice& choice) { return choice.family->general; };
+  const std::vector<Choice> direct =
+      rewritten_from != nullptr ? Native(*rewritten_from, gpu, extents) : std::vector<Choice>();
+  int general_left = std::any_of(direct.begin(), direct.end(), is_general) ? 0 : kMostGeneral;
+  std::vector<Choice> contenders;
+  for (const Choice& choice : all) {
+    const double margin = is_general(choice) && !is_general(quickest) ? kGeneralMargin : kMargin;
+    if (choice.variant.estimate_us.value_or(0) > margin * EstimateOf(quickest)) continue;
+    if (!is_general(choice) || general_left-- > 0) contenders.push_back(choice);
+  }
+  return contenders;
+}
+
 std::optional<Choice> FavouriteFor(const Problem& problem, const Gpu& gpu, Extents extents) {
-  const std::vector<Choice> choices = ContendersFor(problem, gpu, extents);
-  if (choices.empty()) return std::nullopt;
-  return choices[0];
+  const std::vector<Choice> all = Native(problem, gpu, extents);
+  if (all.empty()) return std::nullopt;
+  const bool fixed = extents == Extents::kFixed;
+  if (problem.IsDepthwise()) {
+    return fixed && IsHopper(gpu) && Product(problem.filter) >= kFewestBandedTaps ? Quickest(all)
+                                                                                  : all[0];
+  }
+  // Nothing says that the estimates hold on a GPU that was never measured.
+  if (!IsHopper(gpu)) return std::nullopt;
+  if (problem.c <= kMostStemChannels && !all[0].family->general) return all[0];
+  auto choice = all.begin() + (&Quickest(all) - all.data());
+  if (const auto usual =
+          fixed ? std::vector<Choice>() : Native(AtMiddlingSize(problem), gpu, extents);
+      !usual.empty()) {
+    choice = std::find_if(all.begin(), all.end(), [&](const Choice& each) {
+      return each.variant.knobs == Quickest(usual).variant.knobs;
+    });
+  }
+  const double library_us = LibraryUs(problem) * (SuitsLibraries(problem) ? 1.25 : 4);
+  return choice != all.end() && EstimateOf(*choice) <= library_us ? std::optional(*choice)
+                                                                  : std::nullopt;
 }
 
 }  // namespace tvm_cudnn

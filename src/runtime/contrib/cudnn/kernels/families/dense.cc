@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/families/family.h"
+#include "kernels/families/cost.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -19,12 +19,12 @@ struct Shape {
   int64_t resident;  // Blocks on a multiprocessor.
 };
 
-constexpr std::array<Shape, 8> kShapes = {{{2, 64, 2},
+constexpr std::array<Shape, 7> kShapes = {{{2, 64, 2},
                                            {2, 128, 1},
                                            {3, 128, 1},
                                            {1, 128, 2},
                                            {2, 64, 1},
-                                           {2, 128, 2},
+
                                            {2, 256, 1},
                                            {1, 64, 3}}};
 
@@ -116,9 +116,15 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
                       /*persistent_multiple=*/filter_tiles,
                       {pixels_map, WeightsMap(p, shape.filters)}};
   // Released ids call the warpgroups "teams".
-  return Variant{
+  Variant variant{
       {{"teams", shape.warpgroups}, {"filters", shape.filters}, {"resident", shape.resident}},
       {launch}};
+  const int64_t all_weight_bytes = steps * weight_bytes;
+  variant.estimate_us = EstimateUs(
+      p, gpu, launch,
+      {shape.warpgroups, 1, shape.filters, SumLength(p) / 16,
+       steps / taps * pixel_bytes + (stay ? 0 : all_weight_bytes), stay ? all_weight_bytes : 0});
+  return variant;
 }
 
 std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents) {

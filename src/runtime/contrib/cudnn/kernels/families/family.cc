@@ -64,6 +64,9 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
       variants.push_back(variant);
     }
   }
+  std::stable_sort(variants.begin(), variants.end(), [](const Variant& a, const Variant& b) {
+    return a.estimate_us < b.estimate_us;
+  });
   return variants;
 }
 

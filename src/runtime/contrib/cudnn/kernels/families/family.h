@@ -48,7 +48,8 @@ struct Variant {
   Knobs knobs;
   std::vector<Launch> launches;
   int64_t workspace_bytes = 0;
-  size_t tile = 0;  // Its row in the family's table of tiles.
+  size_t tile = 0;                                   // Its row in the family's table of tiles.
+  std::optional<double> estimate_us = std::nullopt;  // If the family has a model of its cost.
   bool packs_filter =
       false;  // Whether that is all that the first launch and the workspace are for.
   /// If set, what the kernels see: a problem with the same operands and sums, in another shape.
@@ -85,7 +86,8 @@ struct Family {
 
   std::string name;
   Instruction instruction;
-  /// The most promising first. None if the problem, which has rank 3, is not of its class.
+  /// The most promising first, unless they have estimates. None if the problem, which has rank 3,
+  /// is not of its class.
   std::vector<Variant> (*variants)(const Problem& problem, const Gpu& gpu, Extents extents);
   size_t tiles;  // The rows of its table.
   std::string source = "#include \"kernels/families/" + name + ".cuh\"\n";
@@ -95,7 +97,7 @@ struct Family {
 
 const std::vector<Family>& Families();
 
-/// Empty if the family does not serve the problem on that GPU.
+/// The most promising first. Empty if the family does not serve the problem on that GPU.
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu,
                                 Extents extents = Extents::kFixed);
 

@@ -14,7 +14,7 @@ constexpr int64_t kMostLiveValues = 208;         // Of a thread's 255 registers.
 // Channels first, 1-D or not. Channels last: groups of several channels, then depthwise in 1-D,
 // with a wide filter, or with a narrow one. Last, where a dilation spreads a larger tile's inputs
 // too far.
-enum Kind { kLines, kPacross, kGroups, kSequences, kWide, kNarrow, kSpread };
+enum Kind { kLines, kPlanes, kGroups, kSequences, kWide, kNarrow, kSpread };
 
 struct Tile {
   Kind kind;
@@ -25,18 +25,18 @@ struct Tile {
 };
 
 constexpr std::array<Tile, 31> kTiles = {{
-    {kLines, 1, 1, 1},      {kLines, 1, 1, 2},     {kLines, 1, 1, 4},       {kLines, 1, 1, 8},
-    {kPacross, 1, 8, 1},    {kPacross, 1, 16, 1},  {kPacross, 1, 4, 2},     {kPacross, 1, 8, 2},
-    {kPacross, 1, 4, 4},    {kPacross, 1, 2, 8},   {kGroups, 1, 2, 4, 256}, {kGroups, 1, 4, 4},
+    {kLines, 1, 1, 4},      {kLines, 1, 1, 2},     {kLines, 1, 1, 1},       {kLines, 1, 1, 8},
+    {kPlanes, 1, 4, 4},     {kPlanes, 1, 8, 1},    {kPlanes, 1, 16, 1},     {kPlanes, 1, 4, 2},
+    {kPlanes, 1, 8, 2},     {kPlanes, 1, 2, 8},    {kGroups, 1, 2, 4, 256}, {kGroups, 1, 4, 4},
     {kGroups, 1, 2, 4},     {kGroups, 1, 1, 8},    {kSequences, 2, 1, 16},  {kSequences, 2, 1, 8},
     {kSequences, 2, 1, 32}, {kSequences, 4, 1, 8}, {kWide, 2, 2, 16},       {kWide, 2, 1, 32},
-    {kWide, 2, 1, 16},      {kWide, 2, 2, 8},      {kWide, 2, 4, 4},        {kNarrow, 4, 4, 4},
-    {kNarrow, 2, 4, 8},     {kNarrow, 2, 4, 4},    {kNarrow, 2, 8, 2},      {kNarrow, 4, 2, 4},
+    {kWide, 2, 1, 16},      {kWide, 2, 2, 8},      {kWide, 2, 4, 4},        {kNarrow, 2, 8, 2},
+    {kNarrow, 4, 4, 4},     {kNarrow, 2, 4, 8},    {kNarrow, 2, 4, 4},      {kNarrow, 4, 2, 4},
     {kNarrow, 4, 2, 2},     {kNarrow, 8, 2, 2},    {kSpread, 2, 1, 1},
 }};
 
 Kind KindOf(const Problem& p) {
-  if (p.layout == Layout::kChannelsFirst) return p.size[1] == 1 ? kLines : kPacross;
+  if (p.layout == Layout::kChannelsFirst) return p.size[1] == 1 ? kLines : kPlanes;
   if (p.c > p.groups) return kGroups;
   if (p.size[1] == 1) return kSequences;
   return p.filter[2] > 5 ? kWide : kNarrow;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/families/cost.h"
 #include "kernels/families/tiled_view.h"
 #include "problem/dtype.h"
 
@@ -25,18 +26,14 @@ struct Shape {
   int64_t resident;
 };
 
-constexpr std::array<Shape, 12> kShapes = {{{2, 2, 128, 1},
-                                            {2, 4, 64, 1},
-                                            {2, 2, 64, 1},
-                                            {2, 1, 128, 1},
-                                            {2, 1, 64, 1},
-                                            {1, 2, 96, 2},
-                                            {1, 4, 48, 2},
-                                            {1, 1, 128, 2},
-                                            {2, 2, 32, 2},
-                                            {2, 1, 64, 2},
-                                            {1, 2, 40, 3},
-                                            {1, 1, 80, 3}}};
+constexpr std::array<Shape, 8> kShapes = {{{2, 2, 128, 1},
+                                           {2, 4, 64, 1},
+                                           {2, 1, 128, 1},
+                                           {2, 1, 64, 1},
+                                           {1, 2, 96, 2},
+                                           {1, 1, 128, 2},
+                                           {2, 2, 32, 2},
+                                           {1, 1, 80, 3}}};
 
 // A length at which eight threads that write to `count` such runs side by side reach all the banks.
 int64_t Skewed(int64_t slots, int64_t count) {
@@ -188,6 +185,33 @@ TensorMapSpec InputMap(const TiledView& view, const Tile& tile, int64_t planes) 
   return map;
 }
 
+double EstimateOf(const TiledView& view, const Gpu& gpu, const Variant& variant) {
+  const Launch& launch = variant.launches.back();
+  const auto the = [&](const char* name) { return launch.constants.at(name); };
+  const int64_t planes = view.walks[0].taps * the("kChunks") * the("kChunkPlanes");
+  const int64_t steps = planes / 2 * view.walks[1].taps * view.walks[2].taps;
+  const int64_t slots = planes * the("kPatchRows") * the("kPatchColumns");
+  const int64_t weight_bytes = steps * 2 * the("kTileFilters") * kSlotBytes;
+  const int64_t kept_bytes = the("kWeightsStay") * weight_bytes;
+  const int64_t loads =
+      kSlotBytes / SizeOf(view.problem.dtype) / the("kPieceTerms") / (view.paired ? 2 : 1);
+  const TileWork work{the("kWarpgroups"),
+                      the("kBands"),
+                      the("kTileFilters"),
+                      steps,
+                      slots * kSlotBytes + weight_bytes - kept_bytes,
+                      kept_bytes,
+                      std::max(the("kVector"), the("kTurnedVector")),
+                      the("kWgmma") != 0,
+                      launch.maps.empty() ? slots * (loads + 2) : 0,
+                      the("kLoaders"),
+                      view.turned};
+  const double packing_us =
+      the("kFollowsPack") != 0 ? 0.45 + 1e-6 * static_cast<double>(variant.workspace_bytes) : 0;
+  constexpr double kLongerStartUs = 1;
+  return kLongerStartUs + packing_us + EstimateUs(view.problem, gpu, launch, work);
+}
+
 std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape shape, bool wgmma) {
   const Problem& p = view.problem;
   const auto& [deep, down, across] = view.walks;
@@ -262,6 +286,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
                               fixed_bytes + stages->slots * kSlotBytes, shape.resident,
                               /*persistent_multiple=*/stages->weights_stay ? filter_tiles : 1});
   if (tma) variant.launches.back().maps = {InputMap(view, tile, box_planes)};
+  variant.estimate_us = EstimateOf(view, gpu, variant);
   variant.reshaped = p;
   return variant;
 }

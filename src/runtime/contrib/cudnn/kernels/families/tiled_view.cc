@@ -54,6 +54,7 @@ int64_t MergedPhases(const Problem& p, Extents extents) {
 // rows.
 bool IsBanded(const Problem& p) {
   return p.pass == Pass::kForward && p.layout == Layout::kChannelsFirst && p.c == p.k &&
+         p.OutputSize()[2] > 4 * kDepthwisePhases &&
          std::min(p.filter[1], p.filter[2]) >= kFewestBandedTaps &&
          p.stride[2] * p.dilation[2] == 1 && p.filter[2] + kDepthwisePhases - 1 <= kMostFoldedTerms;
 }
