@@ -36,7 +36,7 @@ endif()
 
 # The core holds all state, and includes no CUDA header.
 set(core_folders support problem settings plan verify store tuning rewrites backends
-  backends/reference kernels/families registry)
+  backends/reference kernels/families registry registry/pytorch)
 list(TRANSFORM core_folders REPLACE ".+" "${SOURCES}/\\0/*.cc")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(tvm_cudnn SHARED ${core_sources})

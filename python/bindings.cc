@@ -8,6 +8,7 @@
 #include "problem/tensor.h"
 #include "registry/manifest.h"
 #include "registry/planners.h"
+#include "registry/pytorch/kernels.h"
 #include "settings/variables.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -226,6 +227,9 @@ void BindRuntime(py::module_& m) {
   m.def("init", &Init);
   m.def("add_library_folder", &AddLibraryFolder);
   m.def("why_no_cuda", &WhyNoCuda, Unlocked());
+  m.def("route_pytorch", [](const std::string& device, bool to_plugin) {
+    pytorch::Route(ParseDevice(device).device_type, to_plugin);
+  });
   m.def("release_memory", &ReleaseMemory, Unlocked());
   m.def("reports", &Reports, Unlocked());
   m.def(

@@ -8,8 +8,9 @@ from torch import Tensor
 from tvm_cudnn import _settings
 from tvm_cudnn._geometry import Axes, Padding
 from tvm_cudnn.torch._operator import convolution
+from tvm_cudnn.torch._switch import disable, enable, enabled
 
-__all__ = ["conv", "conv_transpose"]
+__all__ = ["conv", "conv_transpose", "disable", "enable", "enabled"]
 
 
 def _per_axis(value: Any, rank: int) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from tvm_cudnn.torch import _graph
+from tvm_cudnn.torch import _graph, _switch
 
 try:
     from tvm_cudnn.torch._program import Program
@@ -38,14 +38,16 @@ def compile_graph(
             f'the tvm_cudnn backend takes only options={{"freezing": True or False}}, not {given!r}'
         )
     if reason := _graph.obstacle(module):
-        _say_why(reason)
+        _hand_over(reason)
         inductor = torch._dynamo.lookup_backend("inductor")
         return inductor(module, example_inputs)  # type: ignore[no-any-return]
     return _Compiled(_graph.Graph(module, freezing))
 
 
-def _say_why(reason: str) -> None:
-    _log.warning("tvm_cudnn: a graph goes to Inductor, since %s", reason)
+def _hand_over(reason: str) -> None:
+    # Its backward pass runs later, outside any block.
+    _switch.enable()
+    _log.warning("tvm_cudnn: a graph goes to Inductor, with the plugin enabled, since %s", reason)
 
 
 @dataclass
@@ -84,7 +86,7 @@ class _Compiled:
             with self._compiling:
                 found = self._first_call(programs, key, arguments, tensors)
             if isinstance(found, str):
-                _say_why(found)
+                _hand_over(found)
                 self._inductor = torch.compile(graph.module, backend="inductor")
                 return self._inductor(*arguments)
             results = found

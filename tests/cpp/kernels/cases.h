@@ -56,6 +56,40 @@ inline std::vector<Case> Cases() {
       {"grouped", "n=2 c=6 k=6 groups=6 size=9x830 filter=2x27 dilation=3x29 pad=5" + half},
       {"grouped", "n=2 c=6 k=6 groups=6 size=9x11 filter=3x3 pad=1 epilogue=bias+prelu"},
       {"grouped", "n=2 c=24 k=24 groups=24 size=9x11 filter=3x3 epilogue=bias+hardsigmoid" + half},
+      {"grouped",
+       "n=2 c=24 k=24 groups=24 size=19x14 filter=3x3 stride=2 pad=1 pass=backward_data "
+       "epilogue=bias+residual" +
+           half},
+      {"grouped",
+       "n=2 c=5 k=5 groups=5 size=7x11x17 filter=3x5x2 stride=2x3x2 dilation=1x1x3 pad=1x6:2x0 "
+       "flip=true pass=backward_data"},
+      {"grouped",
+       "n=2 c=6 k=6 groups=6 size=15x23 filter=1x12 stride=2x4 pad=0x5 pass=backward_data" + half},
+      {"grouped_gradient",
+       "n=9 c=40 k=40 groups=40 size=29x23 filter=3x3 pad=1 pass=backward_filter" + half},
+      {"grouped_gradient",
+       "n=2 c=134 k=268 groups=134 size=13x19 filter=7x5 stride=2x1 dilation=1x2 pad=3:1x2 "
+       "flip=true out_dtype=float32 pass=backward_filter" +
+           half},
+      {"grouped_gradient",
+       "n=2 c=24 k=24 groups=6 size=5x9x11 filter=2x3x3 stride=2 pad=1 layout=NDHWC dtype=bfloat16 "
+       "pass=backward_filter"},
+      {"grouped_gradient",
+       "n=5 c=3 k=3 groups=3 size=37x45 filter=5x3 pad=2x1 pass=backward_filter"},
+      {"grouped_gradient",
+       "n=2 c=5 k=5 groups=5 size=3003 filter=4 pad=3 dtype=bfloat16 pass=backward_filter"},
+      {"tiled_gradient", "n=7 c=40 k=72 size=39x43 filter=3x3 pad=1 pass=backward_filter" + half},
+      {"tiled_gradient",
+       "n=2 c=3 k=20 size=37x45 filter=7x5 stride=2 pad=3x1:2 flip=true out_dtype=float32 "
+       "pass=backward_filter" +
+           half},
+      {"tiled_gradient",
+       "n=2 c=24 k=24 groups=2 size=5x9x14 filter=3x2x3 stride=2x1x1 dilation=1x2x1 pad=1 "
+       "dtype=bfloat16 pass=backward_filter"},
+      {"tiled_gradient",
+       "n=2 c=57 k=66 groups=3 size=701 filter=5 stride=3 layout=NWC dtype=float16 "
+       "pass=backward_filter"},
+      {"tiled_gradient", "n=2 c=24 k=144 size=11x13 filter=1x1 pass=backward_filter" + half},
       {"few_inputs", "n=2 c=3 k=40 size=19x21 filter=3x3 epilogue=bias+elu(0.5)" + half},
       {"few_outputs", "n=2 c=16 k=3 size=19x21 filter=3x3 epilogue=bias+mish" + half},
       {"dense",

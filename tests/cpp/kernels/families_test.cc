@@ -31,7 +31,8 @@ TEST(Families, EachGpuGetsThoseThatItCanRun) {
     EXPECT_THAT(Racing("c=64 k=64" + half, gpu), testing::Contains(hopper ? "dense" : tiled));
     EXPECT_EQ(Racing("n=1 c=18 k=40 size=9x9x9 filter=3 stride=2 pass=backward_data", gpu),
               Names{tiled});
-    EXPECT_EQ(Racing("c=3 k=64 pass=backward_filter" + half, gpu), Names{});
+    EXPECT_EQ(Racing("c=3 k=64 pass=backward_filter" + half, gpu), Names{"tiled_gradient"});
+    EXPECT_EQ(Racing("c=256 k=256 pass=backward_filter" + half, gpu), Names{});
   }
   EXPECT_EQ(Racing("c=96 k=96 groups=96" + half, Gpu::Of({"T4", 40, {7, 5, 0}})), Names{});
 }

@@ -154,11 +154,14 @@ T* SharedPointer(unsigned address) {
   return reinterpret_cast<T*>(shared_memory + address);
 }
 
-static void LdMatrix(unsigned (&words)[4], const void* row) {
-  const void* const* rows = Gather(row);
-  const unsigned lane = threadIdx.x % 32;
-  for (int i = 0; i < 4; ++i)
-    words[i] = static_cast<const unsigned*>(rows[i * 8 + lane / 4])[lane % 4];
+template <bool kTransposed = false>
+void LdMatrix(unsigned (&words)[4], const void* row) {
+  const auto* rows = Gather(static_cast<const uint16_t*>(row));
+  const unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  for (int i = 0; i < 4; ++i, rows += 8) {
+    words[i] = kTransposed ? rows[2 * t][g] | rows[2 * t + 1][g] << 16
+                           : rows[g][2 * t] | rows[g][2 * t + 1] << 16;
+  }
 }
 
 template <typename Type>
@@ -345,6 +348,7 @@ extern "C" [[gnu::visibility("default")]] const char* Emulate(
   body = entry;
   gridDim.x = launch->blocks;
   for (blockIdx.x = 0; blockIdx.x < gridDim.x && !fault; ++blockIdx.x) {
+    block_arrivals = 0;
     memset(shared_memory, 0xFF, kSharedBase + launch->shared_bytes + 1024);
     for (unsigned i = 0; i < launch->threads; ++i) {
       has_ended[i] = has_synced[i] = false;

@@ -129,7 +129,7 @@ constexpr const char* kSplitSource = R"(
     }
   };
   template <class Config>
-  struct AddParts {
+  struct AddTwo {
     static void Run(const Addresses& at) {
       SyncGridDependency();
       const int offset = blockIdx.x * Config::kFilters + threadIdx.x;
@@ -148,16 +148,15 @@ Problem SplitProblem() {
 Program SplitProgram() {
   const Problem p = SplitProblem();
   const int64_t pixels = p.n * Product(p.size);
-  return {p,
-          {"split", Family::kFma, nullptr, 1, kSplitSource},
-          {{},
-           {{"SumPart", {}, p.k, 2 * pixels}, {"AddParts", {}, p.k, pixels}},
-           2 * pixels * p.k * 4}};
+  return {
+      p,
+      {"split", Family::kFma, nullptr, 1, kSplitSource},
+      {{}, {{"SumPart", {}, p.k, 2 * pixels}, {"AddTwo", {}, p.k, pixels}}, 2 * pixels * p.k * 4}};
 }
 
 TEST(KernelSources, SeveralLaunchesShareOneCubinAndAreRightWhenEmulated) {
   EXPECT_THAT(SplitProgram().Compile({9, 0, 0}),
-              testing::AllOf(testing::HasSubstr("SumPart0"), testing::HasSubstr("AddParts1")));
+              testing::AllOf(testing::HasSubstr("SumPart0"), testing::HasSubstr("AddTwo1")));
   ExpectRightOnTheCpu(SplitProblem(), SplitProgram(), false);
 }
 

@@ -89,6 +89,13 @@ TensorDesc DescribeFilter(const DLTensor& w) {
   if (AddressOf(w) % SizeOf(given.dtype) != 0) throw ValueError("w is not aligned to its elements");
   given.strides = w.strides != nullptr ? Dims(w.strides, w.strides + w.ndim)
                                        : DenseStrides(given.dims, Layout::kChannelsFirst);
+  for (size_t axis = 0; axis < given.dims.size(); ++axis) {
+    if (given.dims[axis] == 1) given.strides[axis] = 1;  // It means nothing.
+    if (std::abs(static_cast<double>(given.strides[axis])) * static_cast<double>(given.dims[axis]) >
+        kMostElements) {
+      throw ValueError("w's strides reach further than 2^48 elements");
+    }
+  }
   return given;
 }
 

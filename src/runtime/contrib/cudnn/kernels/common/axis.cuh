@@ -26,6 +26,41 @@ struct Axis {
   /// Where the first tap of an output lies in x.
   __device__ static int Origin(int output) { return output * kStride - kPadBefore; }
   __device__ static bool Holds(int position) { return unsigned(position) < Size(); }
+
+  // For a tile of outputs, whose inputs count from its Origin. Negative where there is none.
+  __device__ static int InputOf(int output, int tap) { return output * kStride + tap * kDilation; }
+  __device__ static int TapBetween(int output, int input) {
+    const int reach = input - output * kStride;
+    return reach >= 0 && reach % kDilation == 0 && reach / kDilation < kTaps ? reach / kDilation
+                                                                             : -1;
+  }
+};
+
+/// The same for backward data, which reads dy. A tile starts at a multiple of the stride.
+template <class Forward>
+struct TransposedAxis {
+  static constexpr int kTaps = Forward::kTaps;
+  static constexpr int kStride = Forward::kStride;
+  static constexpr int kDilation = Forward::kDilation;
+  static constexpr int kOverhang = (kTaps - 1) * kDilation - Forward::kPad;
+  // The inputs before a tile's own first one, rounded down.
+  static constexpr int kBefore =
+      kOverhang >= 0 ? kOverhang / kStride : (kOverhang - kStride + 1) / kStride;
+
+  __device__ static int Size() { return Forward::Outputs(); }
+  __device__ static int Outputs() { return Forward::Size(); }
+  __device__ static int Origin(int output) { return output / kStride - kBefore; }
+  __device__ static bool Holds(int position) { return unsigned(position) < Size(); }
+
+  __device__ static int InputOf(int output, int tap) {
+    const int reach = output + Forward::kPad - tap * kDilation + kBefore * kStride;
+    return reach >= 0 && reach % kStride == 0 ? reach / kStride : -1;
+  }
+  __device__ static int TapBetween(int output, int input) {
+    const int reach = output + Forward::kPad - (input - kBefore) * kStride;
+    return reach >= 0 && reach % kDilation == 0 && reach / kDilation < kTaps ? reach / kDilation
+                                                                             : -1;
+  }
 };
 
 __device__ constexpr int CeilDiv(int a, int b) { return (a + b - 1) / b; }

@@ -21,7 +21,6 @@ struct Tiling : Config {
   using Columns = Walk<typename Config::Width, kBackward, kMergedPhases, Config::kShift>;
 
   static constexpr Role kInput = kBackward ? Role::kY : Role::kX;
-  static constexpr Role kOutput = kBackward ? Role::kX : Role::kY;
   static constexpr int kInputChannels = kBackward ? Config::kFilters : Config::kChannels;
   static constexpr int kOutputChannels = kBackward ? Config::kChannels : Config::kFilters;
   static constexpr int kSets = Config::kGroups / Config::kMergedGroups;
@@ -106,6 +105,12 @@ struct Tiling : Config {
   __device__ static int TapSlot(unsigned tap) {
     return Slot(tap / kRowTaps * (Rows::kDilation / Config::kRowStep),
                 tap % kRowTaps * (Columns::kDilation / Config::kColumnStep) + Config::kLead);
+  }
+
+  __device__ static int FilterOffset(int k, int c, int tap) {
+    if (Config::kFlip) tap = Config::kTaps - 1 - tap;
+    return kChannelsLast ? (k * Config::kTaps + tap) * Config::kGroupChannels + c
+                         : (k * Config::kGroupChannels + c) * Config::kTaps + tap;
   }
 
   // Of a band's first place, within the tile. The counts are powers of two, so these add up.

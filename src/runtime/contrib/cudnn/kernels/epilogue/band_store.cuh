@@ -56,7 +56,6 @@ class BandStore : Tiling {
   static constexpr int kRowVectors = kTileFilters / 4 / kVector;
 
   struct Epilogue : Tiling::Epilogue {
-    __device__ static constexpr Role output() { return Tiling::kOutput; }
     __device__ static constexpr bool one_channel() { return !kChannelsLast; }
   };
 

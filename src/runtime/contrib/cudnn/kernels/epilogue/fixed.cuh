@@ -25,10 +25,10 @@ struct NumberStep {
 };
 
 /// A vector of more than one output is of neighbouring channels.
-template <typename Output, typename... Steps>
+template <int kOutputRole, typename Output, typename... Steps>
 struct FixedEpilogue {
   __device__ static Output output_type() { return {}; }
-  __device__ static constexpr Role output() { return Role::kY; }
+  __device__ static constexpr Role output() { return static_cast<Role>(kOutputRole); }
   __device__ static constexpr bool one_channel() { return false; }
 
   template <typename Body>

@@ -22,7 +22,7 @@ bool IsHopper(const Gpu& gpu) { return TiledFamily().RunsOn(gpu.compute_capabili
 std::vector<Choice> Native(const Problem& problem, const Gpu& gpu, Extents extents) {
   std::vector<Choice> choices;
   for (const Family& family : Families()) {
-    if (family.general && family.instruction != Family::kWgmma && IsHopper(gpu)) continue;
+    if (family.name == "tiled_mma" && IsHopper(gpu)) continue;
     for (const Variant& variant : VariantsOf(family, problem, gpu, extents)) {
       choices.push_back({&family, variant});
     }
@@ -87,6 +87,10 @@ std::optional<Choice> FavouriteFor(const Problem& problem, const Gpu& gpu, Exten
   }
   // Nothing says that the estimates hold on a GPU that was never measured.
   if (!IsHopper(gpu)) return std::nullopt;
+  if (problem.pass == Pass::kBackwardFilter) {
+    return SuitsLibraries(problem) || Product(problem.filter) == 1 ? std::nullopt
+                                                                   : std::optional(all[0]);
+  }
   if (problem.c <= kMostStemChannels && !all[0].family->general) return all[0];
   auto choice = all.begin() + (&Quickest(all) - all.data());
   if (const auto usual =

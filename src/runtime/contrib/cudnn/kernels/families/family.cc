@@ -23,9 +23,9 @@ bool FitsIntIndices(const Problem& p) {
 }  // namespace
 
 const std::vector<Family>& Families() {
-  static const auto* const families =
-      new std::vector<Family>{GroupedFamily(), FewInputsFamily(), FewOutputsFamily(),
-                              DenseFamily(),   TiledFamily(),     TiledMmaFamily()};
+  static const auto* const families = new std::vector<Family>{
+      GroupedFamily(), GroupedGradientFamily(), FewInputsFamily(), FewOutputsFamily(),
+      DenseFamily(),   TiledFamily(),           TiledMmaFamily(),  TiledGradientFamily()};
   return *families;
 }
 
@@ -36,11 +36,19 @@ Gpu Gpu::Of(const Environment& environment) {
   return {capability, environment.sm_count, kib * 1024};
 }
 
+Variant WithAddedParts(const Problem& problem, int64_t parts, Variant variant) {
+  const int64_t weights = Describe(problem, Role::kW).elements();
+  const int64_t threads = 32 * std::clamp<int64_t>(CeilDiv(parts, 8), 1, 32);
+  variant.launches.push_back(
+      {"AddParts", {{"kParts", parts}}, threads, CeilDiv(weights, 32), threads * 4});
+  variant.workspace_bytes = parts * weights * 4;
+  return variant;
+}
+
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu,
                                 Extents extents) {
   const Problem p = WithRankAtLeast(problem, 3);
-  const bool takes_pass =
-      p.pass == Pass::kForward || (family.general && p.pass == Pass::kBackwardData);
+  const bool takes_pass = std::count(family.passes.begin(), family.passes.end(), p.pass) != 0;
   if (!family.RunsOn(gpu.compute_capability) || !takes_pass || IsInteger(p.dtype) ||
       p.dtype == DType::kFloat64 || !FitsIntIndices(p)) {
     return {};
@@ -60,6 +68,7 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
     if (extents == Extents::kRunTime) variant.knobs[kAnySize] = 1;
     const auto same = [&](const Variant& other) { return other.knobs == variant.knobs; };
     if (std::all_of(variant.launches.begin(), variant.launches.end(), fits) &&
+        variant.workspace_bytes <= INT32_MAX &&
         std::none_of(variants.begin(), variants.end(), same)) {
       variants.push_back(variant);
     }

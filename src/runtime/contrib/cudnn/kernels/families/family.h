@@ -91,8 +91,10 @@ struct Family {
   std::vector<Variant> (*variants)(const Problem& problem, const Gpu& gpu, Extents extents);
   size_t tiles;  // The rows of its table.
   std::string source = "#include \"kernels/families/" + name + ".cuh\"\n";
-  /// Whether it takes both layouts, float32 and backward data as they come, and needs no rewrite.
+  /// Whether a tensor-core family takes both layouts and every type as they come, and needs no
+  /// rewrite.
   bool general = false;
+  std::vector<Pass> passes = {Pass::kForward};
 };
 
 const std::vector<Family>& Families();
@@ -104,9 +106,15 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
 Family DenseFamily();
 Family TiledFamily();
 Family TiledMmaFamily();
+Family TiledGradientFamily();
 Family GroupedFamily();
+Family GroupedGradientFamily();
 Family FewInputsFamily();
 Family FewOutputsFamily();
+
+/// For a filter's gradient, whose launch leaves this many parts in the workspace: adds the launch
+/// that sums them.
+Variant WithAddedParts(const Problem& problem, int64_t parts, Variant variant);
 
 /// `variant_of(row)` for each row of a table of tiles, where that gives one.
 template <typename Table, typename VariantOf>

@@ -1,7 +1,7 @@
+#include "kernels/families/grouped.h"
+
 #include <algorithm>
 #include <numeric>
-
-#include "kernels/families/family.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -42,14 +42,19 @@ Kind KindOf(const Problem& p) {
   return p.filter[2] > 5 ? kWide : kNarrow;
 }
 
-// The size of the fewest equal tiles that cover `outputs` and are at most `largest`.
-int64_t EvenSplit(int64_t outputs, int64_t largest) {
-  return CeilDiv(outputs, CeilDiv(outputs, largest));
-}
-
 // The distance between the positions of x that a tile reads.
 int64_t StepOf(const Problem& p, size_t axis, int64_t outputs) {
+  if (p.pass == Pass::kBackwardData) return 1;
   return outputs == 1 ? p.dilation[axis] : std::gcd(p.stride[axis], p.dilation[axis]);
+}
+
+// How many such positions there are. Backward, they are those of dy.
+int64_t InputCount(const Problem& p, size_t axis, int64_t outputs, int64_t step) {
+  if (p.pass != Pass::kBackwardData) return (Reach(p, axis, outputs) - 1) / step + 1;
+  const int64_t stride = p.stride[axis];
+  const int64_t overhang = FilterReach(p, axis) - 1 - p.pad_before[axis];
+  const int64_t before = overhang >= 0 ? overhang / stride : -CeilDiv(-overhang, stride);
+  return before + (outputs - 1 + p.pad_before[axis]) / stride + 1;
 }
 
 int64_t TransposedBytes(const Problem& p, int64_t vector, int64_t across) {
@@ -71,24 +76,23 @@ int64_t ThreadsAcross(const Problem& p, int64_t vector) {
 }
 
 std::optional<Variant> VariantOf(const Problem& p, const Tile& tile, Extents extents) {
-  const Dims output = p.OutputSize();
+  const Dims output = p.pass == Pass::kForward ? p.OutputSize() : p.size;
   const bool channels_last = p.layout == Layout::kChannelsLast;
-  // A thread's channels are whole groups, or lie within one.
-  const int64_t outputs = p.k / p.groups;
-  const int64_t widest = std::gcd(tile.vector, p.k);
-  const int64_t vector = widest % outputs == 0 ? widest : std::gcd(widest, outputs);
-  const bool fixed = extents == Extents::kFixed;
-  const int64_t rows = fixed ? EvenSplit(output[1], tile.rows) : tile.rows;
-  const int64_t columns = fixed ? EvenSplit(output[2], tile.columns) : tile.columns;
-  const int64_t row_step = StepOf(p, 1, rows);
-  const int64_t column_step = StepOf(p, 2, columns);
-  const int64_t input_rows = (Reach(p, 1, rows) - 1) / row_step + 1;
-  const int64_t input_columns = (Reach(p, 2, columns) - 1) / column_step + 1;
-  const int64_t row_products = vector * rows * columns * p.filter[2] * (p.c / p.groups);
-  if (vector * (rows * columns + input_columns) > kMostLiveValues ||
-      row_products > kMostRowProducts || input_rows > rows * p.filter[1] * 4) {
-    return std::nullopt;
-  }
+  const bool backward = p.pass == Pass::kBackwardData;
+  const int64_t vector = VectorOf(p, tile.vector);
+  // Backward, a tile has whole strides.
+  const auto fitted = [&](size_t axis, int64_t most) {
+    const int64_t unit = backward ? p.stride[axis] : 1;
+    const int64_t units = CeilDiv(most, unit);
+    return unit *
+           (extents == Extents::kFixed ? EvenSplit(CeilDiv(output[axis], unit), units) : units);
+  };
+  const int64_t rows = fitted(1, tile.rows);
+  const int64_t columns = fitted(2, tile.columns);
+  const int64_t row_products = vector * rows * columns * p.filter[2] * (p.c / p.groups) /
+                               (backward ? p.stride[1] * p.stride[2] : 1);
+  std::optional<Constants> constants = WindowOf(p, vector, rows, columns);
+  if (!constants || row_products > kMostRowProducts) return std::nullopt;
 
   const bool unrolled = row_products * p.filter[1] <= kMostUnrolledProducts;
   const bool held =
@@ -99,19 +103,11 @@ std::optional<Variant> VariantOf(const Problem& p, const Tile& tile, Extents ext
   const int64_t threads = transposed ? across * span_tiles : tile.threads;
   const int64_t tiles = p.n * output[0] * CeilDiv(output[1], rows) * CeilDiv(output[2], columns);
   const int64_t sheets = CeilDiv(tiles, span_tiles) * CeilDiv(p.k, across * vector);
-  const Launch launch{"Grouped",
-                      {{"kVector", vector},
-                       {"kRows", rows},
-                       {"kColumns", columns},
-                       {"kRowStep", row_step},
-                       {"kColumnStep", column_step},
-                       {"kInputRows", input_rows},
-                       {"kInputColumns", input_columns},
-                       {"kUnrolled", unrolled},
-                       {"kTransposed", transposed},
-                       {"kThreadsAcross", across},
-                       {"kSpanTiles", span_tiles}},
-                      threads,
+  constants->insert({{"kUnrolled", unrolled},
+                     {"kTransposed", transposed},
+                     {"kThreadsAcross", across},
+                     {"kSpanTiles", span_tiles}});
+  const Launch launch{backward ? "GroupedTransposed" : "Grouped", *constants, threads,
                       CeilDiv(sheets * across * span_tiles, threads),
                       transposed ? TransposedBytes(p, vector, across) : 0};
   return Variant{{{"vector", vector}, {"rows", rows}, {"columns", columns}, {"threads", threads}},
@@ -119,13 +115,13 @@ std::optional<Variant> VariantOf(const Problem& p, const Tile& tile, Extents ext
 }
 
 std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extents extents) {
-  const int64_t group = problem.c / problem.groups;
-  const int64_t widest = problem.layout == Layout::kChannelsLast ? 8 : 1;
-  if ((problem.c != problem.k && !problem.IsDepthwise()) || widest % group != 0) return {};
+  // With no stride, the rewrite as_forward brings backward data here.
+  const bool transposes =
+      problem.c == problem.groups && problem.k == problem.groups && Product(problem.stride) > 1;
+  if (!HasNarrowGroups(problem) || (problem.pass == Pass::kBackwardData && !transposes)) return {};
   const auto variants_for = [&](Kind kind) {
-    return VariantsFrom(kTiles, [&](Tile tile) -> std::optional<Variant> {
+    return VariantsFrom(kTiles, [&](const Tile& tile) -> std::optional<Variant> {
       if (tile.kind != kind) return std::nullopt;
-      tile.vector = group > 1 ? group : std::min(tile.vector, widest);
       return VariantOf(problem, tile, extents);
     });
   };
@@ -135,6 +131,42 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
 
 }  // namespace
 
-Family GroupedFamily() { return {"grouped", Family::kFma, Variants, kTiles.size()}; }
+bool HasNarrowGroups(const Problem& problem) {
+  const int64_t widest = problem.layout == Layout::kChannelsLast ? 8 : 1;
+  return (problem.c == problem.k || problem.IsDepthwise()) &&
+         widest % (problem.c / problem.groups) == 0;
+}
+
+int64_t VectorOf(const Problem& problem, int64_t wanted) {
+  if (problem.c > problem.groups) return problem.c / problem.groups;
+  const int64_t outputs = problem.k / problem.groups;
+  const int64_t widest = problem.layout == Layout::kChannelsLast ? std::gcd(wanted, problem.k) : 1;
+  return widest % outputs == 0 ? widest : std::gcd(widest, outputs);
+}
+
+std::optional<Constants> WindowOf(const Problem& problem, int64_t vector, int64_t rows,
+                                  int64_t columns, int64_t more_values) {
+  const int64_t row_step = StepOf(problem, 1, rows);
+  const int64_t column_step = StepOf(problem, 2, columns);
+  const int64_t input_rows = InputCount(problem, 1, rows, row_step);
+  const int64_t input_columns = InputCount(problem, 2, columns, column_step);
+  if (vector * (rows * columns + input_columns) + more_values > kMostLiveValues ||
+      input_rows > rows * problem.filter[1] * 4) {
+    return std::nullopt;
+  }
+  return Constants{{"kVector", vector},
+                   {"kRows", rows},
+                   {"kColumns", columns},
+                   {"kRowStep", row_step},
+                   {"kColumnStep", column_step},
+                   {"kInputRows", input_rows},
+                   {"kInputColumns", input_columns}};
+}
+
+Family GroupedFamily() {
+  Family family{"grouped", Family::kFma, Variants, kTiles.size()};
+  family.passes.push_back(Pass::kBackwardData);
+  return family;
+}
 
 }  // namespace tvm_cudnn

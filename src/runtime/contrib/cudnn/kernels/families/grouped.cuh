@@ -50,13 +50,15 @@ struct Grouped : Config {
     const int first_row = tile / tiles_across % tiles_down * kRows;
     const int slice = tile % tiles / (tiles_across * tiles_down);
     const auto* x =
-        operands.Get<Input>(Role::kX) + image * pixels * Config::kChannels +
+        operands.Get<Input>(Config::Epilogue::output() == Role::kY ? Role::kX : Role::kY) +
+        image * pixels * Config::kChannels +
         channel / Config::kGroupFilters * Config::kGroupChannels * (kChannelsLast ? 1 : pixels);
     typename Loop::Sums sums = {};
 #pragma unroll 1
     for (int tap = 0; tap < Depth::kTaps; ++tap) {
-      const int depth = Depth::Origin(slice) + tap * Depth::kDilation;
-      if (!Depth::Holds(depth)) continue;
+      const int phase = slice % Depth::kStride;
+      const int depth = Depth::Origin(slice - phase) + Depth::InputOf(phase, tap);
+      if (Depth::InputOf(phase, tap) < 0 || !Depth::Holds(depth)) continue;
       const Loader loader(x + depth * (Height::Size() * Width::Size() * Loader::kPixelStride),
                           Height::Origin(first_row), Width::Origin(first_column));
       Loop::Run(loader, filter, Depth::kTaps == 1 ? 0 : tap * Height::kTaps * Width::kTaps, sums);
@@ -84,6 +86,17 @@ struct Grouped : Config {
         [&](int vector, int i) { return sums[vector / kColumns][vector % kColumns][i]; });
   }
 };
+
+template <class Config>
+struct Transposed : Config {
+  using Depth = TransposedAxis<typename Config::Depth>;
+  using Height = TransposedAxis<typename Config::Height>;
+  using Width = TransposedAxis<typename Config::Width>;
+};
+
+/// Backward data, for a depthwise layer with a stride.
+template <class Config>
+using GroupedTransposed = Grouped<Transposed<Config>>;
 
 }  // namespace tvm_cudnn::kernel
 

@@ -16,8 +16,6 @@ constexpr int64_t kMostStageSlots = 1536;  // Of the filter.
 constexpr int64_t kMostUnrolledProducts = 72;
 constexpr int64_t kMostGatheredSlots = 1024;  // Of the filter. More are worth a launch to pack.
 constexpr int64_t kPackThreads = 128;
-constexpr int64_t kMostBoxSpan = 256;  // TMA's limits.
-constexpr int64_t kMostBoxStep = 8;
 
 struct Shape {
   int64_t warpgroups;
@@ -35,89 +33,7 @@ constexpr std::array<Shape, 8> kShapes = {{{2, 2, 128, 1},
                                            {2, 2, 32, 2},
                                            {1, 1, 80, 3}}};
 
-// A length at which eight threads that write to `count` such runs side by side reach all the banks.
-int64_t Skewed(int64_t slots, int64_t count) {
-  const int64_t skew = count == 2 || count == 4 ? 8 / count : 1;
-  return (CeilDiv(slots, skew) | 1) * skew;
-}
-
-// The places of a tile, and the patch of the input under them.
-struct Tile {
-  int64_t band_columns, bands_across;
-  int64_t patch_rows, patch_columns;
-  int64_t count;                      // In one slice.
-  int64_t pitch, phase_slots, slots;  // Of the patch, in one plane.
-  int64_t box_columns;                // Zero unless TMA loads it.
-};
-
-void LayOut(const TiledView& view, bool tma, Tile& tile) {
-  const TiledView::Walk& down = view.walks[1];
-  const TiledView::Walk& across = view.walks[2];
-  const int64_t phases = across.stride / across.step;
-  tile.pitch = CeilDiv(tile.patch_columns, phases);
-  if (tma && std::max(across.stride, down.step) <= kMostBoxStep &&
-      tile.patch_rows * down.step <= kMostBoxSpan) {
-    // A box starts where the swizzle does, each eight pixels, and has whole rows or part of one.
-    const int64_t boxes = CeilDiv(tile.pitch, kMostBoxSpan / across.stride / 8 * 8);
-    if (boxes == 1) {
-      tile.box_columns = tile.pitch;
-    } else if (tile.patch_rows == 1) {
-      tile.box_columns = CeilDiv(tile.pitch, boxes * 8) * 8;
-      tile.pitch = boxes * tile.box_columns;
-    }
-  }
-  tile.phase_slots = tile.patch_rows * tile.pitch;
-  if (tile.box_columns > 0) {
-    tile.phase_slots = CeilDiv(tile.phase_slots, 8) * 8;
-  } else if (phases > 1) {
-    tile.phase_slots = Skewed(tile.phase_slots, phases);
-  }
-  tile.slots = phases * tile.phase_slots;
-}
-
-// The arrangement of bands that costs least, in products and in loads.
-Tile TileOf(const TiledView& view, int64_t bands, bool tma) {
-  const TiledView::Walk& down = view.walks[1];
-  const TiledView::Walk& across = view.walks[2];
-  // Channels first, the ends of each short line waste part of a sector.
-  const int64_t line_cost = view.problem.layout == Layout::kChannelsFirst ? 16 : 1;
-  const auto cost = [&](const Tile& tile) {
-    // With no size to go by, that of a large layer.
-    const int64_t count = view.extents == Extents::kFixed ? tile.count
-                          : down.places > 1
-                              ? 1
-                              : CeilDiv(bands * 64, tile.bands_across * tile.band_columns);
-    return count * (bands * 128 + tile.slots + tile.patch_rows * line_cost) *
-           (tile.box_columns > 0 ? 2 : 3);
-  };
-  std::vector<Tile> tiles;
-  for (const int64_t band_columns : {8, 64}) {
-    for (int64_t side_by_side = bands; side_by_side > 0; side_by_side /= 2) {
-      const int64_t rows = bands / side_by_side * 64 / band_columns;
-      const int64_t columns = side_by_side * band_columns;
-      Tile tile{band_columns, side_by_side, down.Span(rows),
-                across.Span(columns) + (view.lead ? 1 : 0),
-                CeilDiv(down.places, rows) * CeilDiv(across.places, columns)};
-      if (view.paired) tile.patch_columns += tile.patch_columns % 2;
-      LayOut(view, tma, tile);
-      tiles.push_back(tile);
-    }
-  }
-  return *std::min_element(tiles.begin(), tiles.end(),
-                           [&](const Tile& a, const Tile& b) { return cost(a) < cost(b); });
-}
-
-// Padding costs products, and each stage and each narrow box of TMA's a little more.
-int64_t ChunkPlanes(const TiledView& view, int64_t most) {
-  const auto cost = [&](int64_t planes) {
-    return CeilDiv(view.planes, planes) * (2 * planes + planes / std::gcd(planes, 8) + 1);
-  };
-  int64_t best = 2;
-  for (int64_t planes = 4; planes <= most; planes += 2) {
-    if (cost(planes) <= cost(best)) best = planes;
-  }
-  return view.folded ? view.planes : best;
-}
+using Tile = TiledView::Tile;
 
 // How a block spends its shared memory.
 struct Stages {
@@ -131,7 +47,7 @@ struct Stages {
 std::optional<Stages> StagesWith(const TiledView& view, const Shape& shape, const Tile& tile,
                                  int64_t room, bool stay, int64_t most_planes) {
   Stages s{};
-  s.planes = ChunkPlanes(view, most_planes);
+  s.planes = view.ChunkPlanes(most_planes);
   s.chunks = CeilDiv(view.planes, s.planes);
   s.plane_slots = tile.box_columns > 0 ? tile.slots : Skewed(tile.slots, s.planes);
   const int64_t patch = s.planes * s.plane_slots;
@@ -218,13 +134,17 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const int64_t even = CeilDiv(view.columns, CeilDiv(view.columns, shape.filters));
   const int64_t grain = even > 64 ? 16 : 8;  // The widths in ptx/wgmma.cuh.
   shape.filters = CeilDiv(even, grain) * grain;
-  const Tile tile = TileOf(view, shape.warpgroups * shape.bands, wgmma && view.whole_slots);
+  const Tile tile = view.TileOf(shape.warpgroups * shape.bands, wgmma && view.whole_slots);
   const bool tma = tile.box_columns > 0;
   const int64_t fixed_bytes =
       kOverheadBytes + (view.turned ? shape.warpgroups * 128 * (shape.bands * 16 + 4) : 0);
   const int64_t room = gpu.shared_bytes_per_sm / shape.resident - kReservedSharedBytes;
   const std::optional<Stages> stages =
       StagesOf(view, shape, tile, (room - fixed_bytes) / kSlotBytes);
+  if (!stages && !wgmma && shape.resident > 1) {  // Most other GPUs have less shared memory.
+    --shape.resident;
+    return VariantOf(view, gpu, shape, wgmma);
+  }
   if (!stages) return std::nullopt;
 
   const int64_t filter_tiles =
@@ -239,19 +159,12 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const int64_t box_planes = tma ? std::gcd(stages->planes, 8) : 1;
   const int64_t threads = shape.warpgroups * 128 + producers;
   const int64_t vector = kFullAlignment / SizeOf(p.out_dtype);
-  Constants constants = view.constants;
+  Constants constants = view.ConstantsWith(tile);
   constants.insert(
       {{"kWgmma", wgmma},
        {"kWarpgroups", shape.warpgroups},
        {"kBands", shape.bands},
        {"kTileFilters", shape.filters},
-       {"kBandColumns", tile.band_columns},
-       {"kBandsAcross", tile.bands_across},
-       {"kPatchRows", tile.patch_rows},
-       {"kPatchColumns", tile.patch_columns},
-       {"kPitch", tile.pitch},
-       {"kPhaseSlots", tile.phase_slots},
-       {"kBoxColumns", tile.box_columns},
        {"kBoxPlanes", box_planes},
        {"kChunks", stages->chunks},
        {"kChunkPlanes", stages->planes},
@@ -304,12 +217,17 @@ constexpr const char* kSource = "#include \"kernels/families/tiled.cuh\"\n";
 }  // namespace
 
 Family TiledFamily() {
-  return {"tiled", Family::kWgmma, Variants<true>, kShapes.size(), kSource, /*general=*/true};
+  return {"tiled",          Family::kWgmma,
+          Variants<true>,   kShapes.size(),
+          kSource,
+          /*general=*/true, {Pass::kForward, Pass::kBackwardData}};
 }
 
 Family TiledMmaFamily() {
-  return {"tiled_mma",    Family::kMmaSync, Variants<false>,
-          kShapes.size(), kSource,          /*general=*/true};
+  return {"tiled_mma",      Family::kMmaSync,
+          Variants<false>,  kShapes.size(),
+          kSource,
+          /*general=*/true, {Pass::kForward, Pass::kBackwardData}};
 }
 
 }  // namespace tvm_cudnn

@@ -35,6 +35,7 @@ int64_t MergedGroups(const Problem& p) {
 int64_t MergedPhases(const Problem& p, Extents extents) {
   const bool channels_last = p.layout == Layout::kChannelsLast;
   const bool fixed = extents == Extents::kFixed;
+  if (p.pass == Pass::kBackwardFilter) return 1;
   if (p.IsDepthwise()) return kDepthwisePhases;
   if (p.pass == Pass::kForward) {
     // However few its columns, a product reads as much of x.
@@ -64,7 +65,7 @@ TiledView::Walk WalkOf(const Problem& p, size_t axis, int64_t merged, int64_t sh
   const int64_t y = p.OutputSize()[axis];
   const int64_t stride = p.stride[axis];
   const int64_t dilation = p.dilation[axis];
-  if (p.pass == Pass::kForward) {
+  if (p.pass != Pass::kBackwardData) {
     const int64_t taps = p.filter[axis] + (merged - 1) * stride;
     return {x,
             y,

@@ -21,8 +21,25 @@ struct TiledView {
     int64_t step;    // Between the inputs that are read.
   };
 
+  /// The places of a tile, and the patch of the input under them.
+  struct Tile {
+    int64_t band_columns, bands_across;
+    int64_t patch_rows, patch_columns;
+    int64_t count;                      // In one slice.
+    int64_t pitch, phase_slots, slots;  // Of the patch, in one plane.
+    int64_t box_columns;                // Zero unless TMA loads it.
+  };
+
   /// Nothing if the problem, which has rank 3, is not of the family's class.
   static std::optional<TiledView> Of(const Problem& problem, Extents extents);
+
+  /// The arrangement of this many bands that costs least, in products and in loads.
+  Tile TileOf(int64_t bands, bool tma) const;
+
+  /// The planes in a stage, which are even and no more than `most`, unless taps are folded.
+  int64_t ChunkPlanes(int64_t most) const;
+
+  Constants ConstantsWith(const Tile& tile) const;
 
   Problem problem;  // A pointwise one has its pixels in one row.
   Extents extents;
@@ -39,6 +56,10 @@ struct TiledView {
   bool turned = false;
   Constants constants;
 };
+
+/// A length at which eight threads that write to `count` such runs side by side reach all the
+/// banks.
+int64_t Skewed(int64_t slots, int64_t count);
 
 }  // namespace tvm_cudnn
 

@@ -27,7 +27,8 @@ struct Cubin {
 
 std::string EpilogueType(const Problem& problem) {
   const FlatEpilogue epilogue = FlatEpilogue::Of(problem);
-  std::string text = Concat("FixedEpilogue<", InfoOf(epilogue.out_dtype).kernel_name);
+  std::string text = Concat("FixedEpilogue<", static_cast<int>(epilogue.output), ", ",
+                            InfoOf(epilogue.out_dtype).kernel_name);
   for (int i = 0; i < epilogue.step_count; ++i) {
     const FlatEpilogue::FlatStep& step = epilogue.steps.at(i);
     const auto kind = static_cast<int>(step.kind);

@@ -45,11 +45,11 @@ class PlaneFilter : Tiling {
       const unsigned c = kBackward ? column.output : input;
       if (exists && term < Tiling::kTerms && across < Columns::kFilterTaps &&
           (Tiling::kMergedGroups == 1 || k / kGroupFilters == c / kGroupChannels)) {
-        slot.pieces[i].Load(
-            static_cast<const typename Tiling::Bits*>(filter) +
-            Offset(tile.set * Tiling::kMergedGroups * kGroupFilters + k,
-                   Tiling::kMergedGroups == 1 ? c : c % kGroupChannels,
-                   (slice * Rows::kFilterTaps + row) * Columns::kFilterTaps + across));
+        slot.pieces[i].Load(static_cast<const typename Tiling::Bits*>(filter) +
+                            Tiling::FilterOffset(
+                                tile.set * Tiling::kMergedGroups * kGroupFilters + k,
+                                Tiling::kMergedGroups == 1 ? c : c % kGroupChannels,
+                                (slice * Rows::kFilterTaps + row) * Columns::kFilterTaps + across));
       }
     }
     return place;
@@ -57,7 +57,7 @@ class PlaneFilter : Tiling {
 
  private:
   using Tiling::kBackward, Tiling::kChannelsLast, Tiling::kChunkPlanes, Tiling::kGroupChannels,
-      Tiling::kGroupFilters, Tiling::kPatchTaps, Tiling::kSetInputs, Tiling::kTaps;
+      Tiling::kGroupFilters, Tiling::kPatchTaps, Tiling::kSetInputs;
   using typename Tiling::Columns, typename Tiling::Rows, typename Tiling::Slices;
 
   /// The column that the tensor cores' `offset`th stands for. A lane has two of their every eight,
@@ -66,12 +66,6 @@ class PlaneFilter : Tiling {
     constexpr int kRun = Tiling::kVector < 2 ? 2 : Tiling::kVector;
     const unsigned within = offset % (4 * kRun);
     return offset - within + within % 8 / 2 * kRun + within / 8 * 2 + within % 2;
-  }
-
-  __device__ static int Offset(int k, int c, int tap) {
-    if (Tiling::kFlip) tap = kTaps - 1 - tap;
-    return kChannelsLast ? (k * kTaps + tap) * kGroupChannels + c
-                         : (k * kGroupChannels + c) * kTaps + tap;
   }
 };
 

@@ -23,8 +23,8 @@ struct FmaLoop : Config {
         filter.Get(first_tap + tap, member, weights);
 #pragma unroll
         for (int column = 0; column < kColumns; ++column) {
-          const auto& input =
-              inputs[(column * Width::kStride + tap * Width::kDilation) / Config::kColumnStep];
+          if (Width::InputOf(column, tap) < 0) continue;
+          const auto& input = inputs[Width::InputOf(column, tap) / Config::kColumnStep];
 #pragma unroll
           for (int i = 0; i < kVector; ++i) {
             sums[column][i] +=
@@ -46,11 +46,8 @@ struct FmaLoop : Config {
       loader.Load(i, inputs);
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
-        const int reach = i * Config::kRowStep - row * Height::kStride;
-        const int tap = reach / Height::kDilation;
-        if (reach >= 0 && reach % Height::kDilation == 0 && tap < Height::kTaps) {
-          AddRow(inputs, filter, first_tap + tap * Width::kTaps, sums[row]);
-        }
+        const int tap = Height::TapBetween(row, i * Config::kRowStep);
+        if (tap >= 0) AddRow(inputs, filter, first_tap + tap * Width::kTaps, sums[row]);
       }
     }
   }
