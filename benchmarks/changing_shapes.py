@@ -51,7 +51,8 @@ def first_call_ms(line: str, device: str) -> tuple[float, str]:
 
 def row(label: str, calls: Sequence[tuple[float, str]]) -> str:
     times = sorted(elapsed for elapsed, _ in calls)
-    figures = (statistics.median(times), times[math.ceil(0.9 * len(times)) - 1], times[-1])
+    tails = (times[math.ceil(share * len(times)) - 1] for share in (0.9, 0.99, 1))
+    figures = (statistics.median(times), *tails)
     plans = collections.Counter(plan for _, plan in calls).most_common(3)
     return f"{label:<36}{len(times):7}{''.join(f'{ms:9.2f}' for ms in figures)}  " + ", ".join(
         f"{plan} ({count})" for plan, count in plans
@@ -59,7 +60,8 @@ def row(label: str, calls: Sequence[tuple[float, str]]) -> str:
 
 
 def measure(count: int, device: str) -> None:
-    print(f"{'first call, in ms':<36}{'widths':>7}{'median':>9}{'90%':>9}{'most':>9}  plans")
+    columns = "".join(f"{name:>9}" for name in ("median", "90%", "99%", "most"))
+    print(f"{'first call, in ms':<36}{'widths':>7}{columns}  plans")
     rng, every = random.Random(0), []
     for name, layer in LAYERS.items():
         axes = "HW" if "x{}" in layer else "W"

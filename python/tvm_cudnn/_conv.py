@@ -167,4 +167,6 @@ def prepare(w: Any) -> _arrays.Prepared:
         return w
     library = _libraries.library_of(type(w))
     with library.context(w):
-        return _arrays.Prepared(tvm_ffi.get_global_func("tvm_cudnn.prepare")(library.export("w", w)))
+        return _arrays.Prepared(
+            tvm_ffi.get_global_func("tvm_cudnn.prepare")(library.export("w", w))
+        )

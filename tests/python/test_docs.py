@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,11 @@ def readers_model(block):
     return names
 
 
+def switch_off():
+    if "tvm_cudnn.torch" in sys.modules:
+        tvm_cudnn.torch.disable()
+
+
 @pytest.mark.parametrize("blocks", list(examples()))
 def test_an_example_runs_after_those_above_it(blocks, tmp_path, monkeypatch, request):
     if lacking := lacks(blocks[-1]):
@@ -78,6 +84,7 @@ def test_an_example_runs_after_those_above_it(blocks, tmp_path, monkeypatch, req
     monkeypatch.chdir(tmp_path)
     before = tvm_cudnn.current_settings()
     request.addfinalizer(lambda: tvm_cudnn.configure(**before))
+    request.addfinalizer(switch_off)
     names = {"tvm": tvm, "tvm_cudnn": tvm_cudnn, "Path": Path}
     names |= compiler_names() if HAS_COMPILER else {}
     for block in blocks:

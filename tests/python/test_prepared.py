@@ -94,7 +94,9 @@ def owner_of(address):
     """The driver's status: 0 while the address is allocated."""
     base, size = ctypes.c_uint64(), ctypes.c_size_t()
     driver = ctypes.CDLL("libcuda.so.1")
-    return driver.cuMemGetAddressRange_v2(*map(ctypes.byref, (base, size)), ctypes.c_uint64(address))
+    return driver.cuMemGetAddressRange_v2(
+        *map(ctypes.byref, (base, size)), ctypes.c_uint64(address)
+    )
 
 
 @pytest.mark.gpu

@@ -284,7 +284,7 @@ TEST_F(MemoryPressureTest, AWarmCallStepsDownToAPlanWithLessWorkspace) {
 }
 
 TEST_F(MemoryPressureTest, IfNothingFitsOrMaySwitchTheErrorSaysHowMuchAndTheNextCallWorks) {
-  const SettingValues deterministic = {{"backends", "classic,kernels"}, {"deterministic", "true"}};
+  const SettingValues deterministic = {{"backends", "classic"}, {"deterministic", "true"}};
   for (const auto& [settings, cause] : {std::pair(deterministic, "deterministic mode"),
                                         std::pair(Untuned("classic"), "with less workspace")}) {
     Accumulation sum(1024, 1, settings);

@@ -26,6 +26,7 @@ def device(request):
     torch.manual_seed(0)
     with torch.no_grad(), tvm_cudnn.settings(allow_tf32=False):
         yield request.param
+    tvm_cudnn.torch.disable()
 
 
 @pytest.fixture

@@ -88,8 +88,8 @@ std::optional<Choice> FavouriteFor(const Problem& problem, const Gpu& gpu, Exten
   // Nothing says that the estimates hold on a GPU that was never measured.
   if (!IsHopper(gpu)) return std::nullopt;
   if (problem.pass == Pass::kBackwardFilter) {
-    return SuitsLibraries(problem) || Product(problem.filter) == 1 ? std::nullopt
-                                                                   : std::optional(all[0]);
+    const bool is_narrow = problem.c / problem.groups <= 32 && Product(problem.filter) > 1;
+    return is_narrow ? std::optional(all[0]) : std::nullopt;
   }
   if (problem.c <= kMostStemChannels && !all[0].family->general) return all[0];
   auto choice = all.begin() + (&Quickest(all) - all.data());

@@ -16,21 +16,18 @@ struct Tile {
   int64_t waves;  // Blocks for each multiprocessor.
 };
 
-constexpr std::array<Tile, 12> kTiles = {{{true, 2, 4, 4, 4},
-                                          {true, 4, 2, 4, 4},
-                                          {true, 2, 2, 8, 3},
-                                          {true, 4, 4, 2, 3},
-                                          {true, 4, 2, 2, 4},
-                                          {true, 2, 1, 16, 6},
-                                          {true, 8, 1, 2, 3},
-                                          {false, 1, 4, 4, 16},
-                                          {false, 1, 8, 1, 16},
-                                          {false, 1, 8, 2, 16},
-                                          {false, 1, 1, 8, 16},
-                                          {false, 1, 1, 1, 16}}};
+constexpr std::array<Tile, 9> kTiles = {{{true, 2, 2, 8, 4},
+                                         {true, 4, 4, 2, 4},
+                                         {true, 4, 2, 2, 5},
+                                         {true, 2, 1, 16, 6},
+                                         {false, 1, 1, 8, 16},
+                                         {false, 1, 4, 4, 16},
+                                         {false, 1, 8, 1, 16},
+                                         {false, 1, 8, 2, 16},
+                                         {false, 1, 1, 1, 16}}};
 
 // The widest span that leaves few threads idle.
-int64_t ThreadsAcross(int64_t needed) { return CeilDiv(needed, CeilDiv(needed, 64)); }
+int64_t ThreadsAcross(int64_t needed) { return CeilDiv(needed, CeilDiv(needed, 32)); }
 
 std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Tile& tile) {
   if (tile.channels_last != (p.layout == Layout::kChannelsLast)) return std::nullopt;
@@ -49,10 +46,12 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Tile& t
   if (!constants) return std::nullopt;
 
   const int64_t across = tile.channels_last ? ThreadsAcross(p.k / vector) : 1;
-  const int64_t span_tiles = (across > 32 ? 2 * kThreads : kThreads) / across;
+  const int64_t span_tiles = kThreads / across;
   const int64_t tiles = p.n * output[0] * CeilDiv(output[1], rows) * CeilDiv(output[2], columns);
   const int64_t blocks = CeilDiv(p.k, across * vector) * p.filter[0] * p.filter[1] / tap_rows;
-  const int64_t wanted = gpu.sm_count * tile.waves * kThreads / (across * span_tiles * blocks);
+  // With many sums, so few blocks fit that a last, partial wave would cost much.
+  const int64_t resident = tap_rows * row_sums > 48 ? 3 : 0;
+  const int64_t wanted = gpu.sm_count * (resident > 0 ? resident : tile.waves) / blocks;
   const int64_t parts = std::max<int64_t>(std::min(wanted, tiles / (span_tiles * kFewestTiles)), 1);
   if (tiles > INT32_MAX / 2) return std::nullopt;
   constants->insert({{"kTapRows", tap_rows},
@@ -63,7 +62,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Tile& t
   return WithAddedParts(p, parts,
                         {{{"vector", vector}, {"rows", rows}, {"columns", columns}},
                          {{"GroupedGradient", *constants, across * span_tiles, blocks * parts,
-                           row_sums * writers * 4}}});
+                           row_sums * writers * 4, resident}}});
 }
 
 std::vector<Variant> Variants(const Problem& problem, const Gpu& gpu, Extents extents) {

@@ -17,7 +17,7 @@ struct Shape {
   int64_t bands, filters, planes;  // The last two at most.
 };
 
-constexpr std::array<Shape, 4> kShapes = {{{4, 32, 4}, {8, 32, 4}, {4, 64, 2}, {2, 80, 8}}};
+constexpr std::array<Shape, 4> kShapes = {{{4, 32, 4}, {8, 32, 4}, {2, 80, 8}, {2, 16, 2}}};
 
 std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, const Shape& shape) {
   const auto& [deep, down, across] = view.walks;
