@@ -83,7 +83,7 @@ def test_what_the_plugin_lacks_goes_to_pytorch_with_its_own_errors(device, decis
     with routed(device):
         assert functional.conv1d(x[:0], w).shape == (0, 4, 5)
         got = functional.conv_transpose1d(x, w, **wide)
-        with pytest.raises(RuntimeError, match="expected input.* to have 4 channels, but got 3"):
+        with pytest.raises(RuntimeError, match=r"expected input.* to have 4 channels, but got 3"):
             functional.conv1d(x[:, :3], w)
         with pytest.raises(RuntimeError, match="should be the same"):
             functional.conv1d(x, w, torch.ones(4, device=device).half())
