@@ -161,12 +161,14 @@ def conv_backward_filter(
 def prepare(w: Any) -> _arrays.Prepared:
     """A snapshot of a filter, on its device. A plan packs it once, and not on every call.
 
-    Later writes to `w` do not reach it. Its memory is freed with the handle.
+    Later writes to `w` do not reach it, and it takes no gradient. Its memory is freed with the handle.
     """
     if isinstance(w, _arrays.Prepared):
         return w
+    if getattr(w, "requires_grad", False):
+        w = w.detach()
     library = _libraries.library_of(type(w))
     with library.context(w):
-        return _arrays.Prepared(
-            tvm_ffi.get_global_func("tvm_cudnn.prepare")(library.export("w", w))
-        )
+        snapshot = tvm_ffi.get_global_func("tvm_cudnn.prepare")(library.export("w", w))
+    # tvm-ffi answers a PyTorch tensor with another.
+    return _arrays.Prepared(tvm_ffi.from_dlpack(snapshot))

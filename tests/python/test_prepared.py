@@ -48,6 +48,15 @@ def test_views_and_packed_calls_work():
     assert reference.relative_error(out.numpy(), WANT[:, ::-1]) < TOLERANCES["float16"]
 
 
+def test_pytorchs_tensors_work_in_either_memory_format(device):
+    torch = pytest.importorskip("torch")
+    for order in (torch.contiguous_format, torch.channels_last):
+        x, w = (torch.from_numpy(each).to(device, memory_format=order) for each in (X, W))
+        y = tvm_cudnn.conv(x, tvm_cudnn.prepare(torch.nn.Parameter(w)), padding=1)
+        assert reference.relative_error(y.cpu().numpy(), WANT) < TOLERANCES["float16"]
+        assert "prepared=true" in str(last_report(device).problem)
+
+
 def test_a_handle_has_its_own_entry_but_falls_back_on_the_plain_filters(device, tmp_path):
     with tvm_cudnn.settings(plan_dir=tmp_path):
         plain = tvm_cudnn.explain(LAYER, device)

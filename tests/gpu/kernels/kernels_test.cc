@@ -105,7 +105,8 @@ TEST_F(KernelTest, ALateWriteFoolsOnlyAKernelThatDoesNotWait) {
       tvm_cudnn::kernel::SyncGridDependency();
       bytes[2] = bytes[0];
     })";
-  const LoadedKernel kernel(CompileKernel(source, gpu.compute_capability), "Look", 1, 0, gpu);
+  const LoadedKernel kernel(LoadedCubin(CompileKernel(source, gpu.compute_capability)), "Look", 1,
+                            0, gpu);
   const auto profiler = PlannerFor(kGpu).device().OpenProfiler();
   const auto memory = profiler->Allocate(3);
   char* bytes = memory.get();

@@ -11,6 +11,7 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 pytest.importorskip("onnx")
 
 import tvm
+import tvm_ffi
 from model_folders import assert_right, expected, image, save
 from processes import EXAMPLES, build_with_cmake, output_of, run
 
@@ -101,8 +102,10 @@ def test_cupy_arrays_stay_on_their_stream(folder):
         assert_right([each.get() for each in got], image()[:, :, 1:])
 
 
-def test_cpp_runs_the_same_folder(folder, tmp_path):
+def test_cpp_runs_the_same_folder(folder, tmp_path, monkeypatch):
     library = Path(tvm.__file__).parent / "lib"
+    if library.parents[1] != Path(tvm_ffi.__file__).parents[1]:  # A bundle installs TVM apart.
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(library), prepend=":")
     build_with_cmake(EXAMPLES / "deploy", tmp_path, f"-DTVM_LIBRARY_DIR={library}")
     printed = output_of(tmp_path / "model", folder, *"1 3 9 7".split())
     want = np.concatenate([each.ravel() for each in expected(np.ones((1, 3, 9, 7)))])

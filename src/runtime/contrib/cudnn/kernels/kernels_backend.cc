@@ -34,10 +34,8 @@ class KernelsBackend : public Backend {
     const Gpu gpu = Gpu::Of(device_.environment());
     if (query.tier == Tier::kFavourite) {
       const auto favourite = FavouriteFor(problem, gpu, extents);
-      if (!favourite ||
-          (query.rewritten_from != nullptr && FavouriteFor(*query.rewritten_from, gpu, extents)))
-        return {};
-      return {OfferOf(*favourite)};
+      if (favourite) offers.push_back(OfferOf(*favourite));
+      return offers;
     }
     if (query.tier == Tier::kHeuristic) {
       for (const Choice& choice : ContendersFor(problem, gpu, extents, query.rewritten_from)) {

@@ -62,8 +62,9 @@ std::vector<Trial> Tuner::Favourites() {
                [&](const auto& backend) {
                  return backend->HasFavourites() && settings_.backends.Contains(backend->name());
                });
-  return List(allowed, QueryFor(Tier::kFavourite, false),
-              settings_.rewrites ? Routes::kAll : Routes::kDirect);
+  const Query query = QueryFor(Tier::kFavourite, false);
+  std::vector<Trial> direct = List(allowed, query, Routes::kDirect);
+  return direct.empty() && settings_.rewrites ? List(allowed, query, Routes::kRewritten) : direct;
 }
 
 void Tuner::CompileForAnySize() {

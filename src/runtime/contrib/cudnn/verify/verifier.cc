@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kUsualSamples = 256;
 constexpr int64_t kFewestSamples = 16;
 constexpr int64_t kShortSum = 1 << 16;
-constexpr int64_t kChunkElements = int64_t{1} << 20;
+constexpr int64_t kChunkElements = int64_t{1} << 18;  // Few enough to stay in the host's cache.
 
 struct Sample {
   Dims index;

@@ -92,7 +92,7 @@ class FusedPlan : public Plan {
  public:
   FusedPlan(const BatchedProduct& product, const Config& config, const std::string& cubin,
             const Environment& gpu)
-      : kernel_(cubin, "Attend", 32 * config.warps, config.SharedBytes(), gpu),
+      : kernel_(LoadedCubin(cubin), "Attend", 32 * config.warps, config.SharedBytes(), gpu),
         blocks_(product.count() * CeilDiv(config.queries, config.rows())),
         arguments_{OperandOf(product.operands[kLeft]),
                    OperandOf(product.operands[kRight].Transposed()),

@@ -9,8 +9,8 @@ namespace tvm_cudnn {
 namespace {
 
 // Compiling is most of a first call, and estimates are rarely further off than these margins.
-constexpr double kMargin = 1.5;
-constexpr double kGeneralMargin = 1.25;
+constexpr double kMargin = 3;
+constexpr double kGeneralMargin = 1.25;  // Where another family leads.
 constexpr int kMostGeneral = 5;
 
 constexpr int64_t kMostStemChannels = 4;
@@ -91,7 +91,11 @@ std::optional<Choice> FavouriteFor(const Problem& problem, const Gpu& gpu, Exten
     const bool is_narrow = problem.c / problem.groups <= 32 && Product(problem.filter) > 1;
     return is_narrow ? std::optional(all[0]) : std::nullopt;
   }
-  if (problem.c <= kMostStemChannels && !all[0].family->general) return all[0];
+  // These pad no filter with zeros, so they keep a NaN to the outputs that read it.
+  const std::string& first = all[0].family->name;
+  if (first == "grouped" || first == "few_outputs" ||
+      (first == "few_inputs" && problem.c <= kMostStemChannels))
+    return all[0];
   auto choice = all.begin() + (&Quickest(all) - all.data());
   if (const auto usual =
           fixed ? std::vector<Choice>() : Native(AtMiddlingSize(problem), gpu, extents);

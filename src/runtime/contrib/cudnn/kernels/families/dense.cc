@@ -19,12 +19,13 @@ struct Shape {
   int64_t resident;  // Blocks on a multiprocessor.
 };
 
-constexpr std::array<Shape, 7> kShapes = {{{2, 64, 2},
+constexpr std::array<Shape, 8> kShapes = {{{2, 64, 2},
                                            {2, 128, 1},
                                            {3, 128, 1},
                                            {1, 128, 2},
                                            {2, 64, 1},
 
+                                           {2, 128, 2},
                                            {2, 256, 1},
                                            {1, 64, 3}}};
 

@@ -70,14 +70,16 @@ class Tiled : Tiling<Config> {
 
   static constexpr bool kByTma = Config::kBoxPlanes > 1;
   static constexpr int kConsumers = Config::kWarpgroups * 128;
+  static constexpr int kLanes =
+      kWgmma ? 32 : 1;  // For which one frees a stage. WGMMA reads for all.
   static constexpr int kStageSlots =
       kWeightsStay ? Filter::kTileSlots : kStageTaps * Filter::kTapSlots;
-  using Weights = Pipeline<Config::kWeightStages, kStageSlots * 16, kConsumers / 32,
+  using Weights = Pipeline<Config::kWeightStages, kStageSlots * 16, kConsumers / kLanes,
                            kWeightsStay ? kConsumers
                            : kWgmma     ? 1
                                         : 32>;
   using Patches = Pipeline<Config::kPatchStages, Config::kChunkPlanes * Config::kPlaneSlots * 16,
-                           kConsumers / 32, kByTma ? 1 : kLoaders>;
+                           kConsumers / kLanes, kByTma ? 1 : kLoaders>;
   static constexpr int kTurns = Weights::kBytes + Patches::kBytes;
   static constexpr int kBarriers = kTurns + kConsumers / 32 * Store::kWarpBytes;
   static_assert(1024 + kBarriers + Weights::kBarrierBytes + Patches::kBarrierBytes <=
@@ -194,7 +196,7 @@ class Tiled : Tiling<Config> {
   template <class Stages>
   __device__ static void Release(Stages& stages, PlaneLoop<Shape>& loop) {
     loop.Wait();
-    if (threadIdx.x % 32 == 0) MbarrierArrive(stages.empty());
+    if (threadIdx.x % kLanes == 0) MbarrierArrive(stages.empty());
     stages.Advance();
   }
 

@@ -60,7 +60,7 @@ class TiledGradient : Tiling<Config> {
   static constexpr int kRowTiles = Config::kTileFilters / 16;
   static constexpr int kInputBytes = kChunkPlanes * X::kPlaneSlots * 16;
   using Stages = Pipeline<Config::kStages, kInputBytes + Dy::kChunkPlanes * Dy::kPlaneSlots * 16,
-                          kWarps, 2 * kLoaders>;
+                          kWarps * 32, 2 * kLoaders>;
   using Sums = float[kWarpPairs][kRowTiles][2][4];
   static_assert(Stages::kBytes + Stages::kBarrierBytes <= Config::kSharedBytes);
 
@@ -123,8 +123,7 @@ class TiledGradient : Tiling<Config> {
         Multiply(dy + OctetSlot<Dy>(octet + lane / 16), x + OctetSlot<X>(octet + lane / 8 % 2),
                  slots, sums);
       }
-      __syncwarp();
-      if (lane == 0) MbarrierArrive(stages_.empty());
+      MbarrierArrive(stages_.empty());
     });
     const int part = first_ / X::kFilterTiles * kPixelWarps + share;
     Store(sums, first_pair,

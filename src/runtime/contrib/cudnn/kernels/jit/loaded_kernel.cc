@@ -2,28 +2,33 @@
 
 namespace tvm_cudnn {
 
-LoadedKernel::LoadedKernel(const std::string& cubin, const char* entry, int64_t threads,
-                           int64_t shared_bytes, const Environment& gpu)
-    : library_(Make<decltype(library_)>("loading the kernel", cudaLibraryLoadData, cubin.data(),
-                                        nullptr, nullptr, 0, nullptr, nullptr, 0)),
-      threads_(static_cast<int>(threads)),
-      shared_bytes_(static_cast<int>(shared_bytes)),
-      dependent_(gpu.compute_capability[0] >= 9) {
-  CheckStatus(cudaLibraryGetKernel(&kernel_, library_.get(), entry), "finding the kernel");
-  CheckStatus(
-      cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_),
-      "reserving shared memory");
+LoadedCubin::LoadedCubin(const std::string& cubin) {
+  using Library = Owner<cudaLibrary_t, cudaLibraryUnload>;
+  library_ = std::make_shared<Library>(Make<Library>("loading the kernel", cudaLibraryLoadData,
+                                                     cubin.data(), nullptr, nullptr, 0, nullptr,
+                                                     nullptr, 0));
 }
 
-void LoadedKernel::SetConstants(const char* name, const std::vector<int>& values) const {
+void LoadedCubin::SetConstants(const char* name, const std::vector<int>& values) const {
   void* address = nullptr;
-  CheckStatus(cudaLibraryGetGlobal(&address, nullptr, library_.get(), name),
-              "finding the constants");
+  CheckStatus(cudaLibraryGetGlobal(&address, nullptr, get(), name), "finding the constants");
   const auto stream = NewStream();
   CheckStatus(cudaMemcpyAsync(address, values.data(), values.size() * sizeof(int),
                               cudaMemcpyHostToDevice, stream.get()),
               "cudaMemcpyAsync");
   CheckStatus(cudaStreamSynchronize(stream.get()), "cudaStreamSynchronize");
+}
+
+LoadedKernel::LoadedKernel(LoadedCubin cubin, const char* entry, int64_t threads,
+                           int64_t shared_bytes, const Environment& gpu)
+    : cubin_(std::move(cubin)),
+      threads_(static_cast<int>(threads)),
+      shared_bytes_(static_cast<int>(shared_bytes)),
+      dependent_(gpu.compute_capability[0] >= 9) {
+  CheckStatus(cudaLibraryGetKernel(&kernel_, cubin_.get(), entry), "finding the kernel");
+  CheckStatus(
+      cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_),
+      "reserving shared memory");
 }
 
 int LoadedKernel::ResidentBlocks() const {

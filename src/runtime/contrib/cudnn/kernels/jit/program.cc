@@ -73,12 +73,11 @@ KernelConfig ConfigOf(const Problem& p, std::vector<int>* run_time) {
 
 class LoadedLaunch {
  public:
-  LoadedLaunch(const std::string& cubin, const std::string& entry, const Launch& launch,
-               const std::vector<int>& extents, const Environment& gpu)
+  LoadedLaunch(const LoadedCubin& cubin, const std::string& entry, const Launch& launch,
+               const Environment& gpu)
       : kernel_(cubin, entry.c_str(), launch.threads, launch.shared_bytes, gpu),
         blocks_(launch.blocks),
         maps_(launch.maps.begin(), launch.maps.end()) {
-    if (!extents.empty()) kernel_.SetConstants("run_time_extents", extents);
     const int64_t multiple = launch.persistent_multiple;
     if (multiple == 0) return;
     const int64_t resident = int64_t{kernel_.ResidentBlocks()} * gpu.sm_count;
@@ -108,9 +107,10 @@ class ProgramPlan : public Plan {
         cubin_(std::move(cubin)),
         workspace_bytes_(variant.workspace_bytes),
         prepares_(prepares) {
+    const LoadedCubin loaded(cubin_);
+    if (!extents.empty()) loaded.SetConstants("run_time_extents", extents);
     for (size_t i = 0; i < variant.launches.size(); ++i) {
-      launches_.emplace_back(cubin_, Program::EntryOf(variant, i), variant.launches[i], extents,
-                             gpu);
+      launches_.emplace_back(loaded, Program::EntryOf(variant, i), variant.launches[i], gpu);
     }
   }
 

@@ -5,9 +5,9 @@
 
 namespace tvm_cudnn::kernel {
 
-/// Stages of shared memory that kProducers threads fill and warps empty in turn. Each producer
+/// Stages of shared memory that kProducers threads fill and kConsumers free in turn. Each producer
 /// and each consumer walks its own copy.
-template <int kStages, int kStageBytes, int kConsumerWarps, int kProducers = 1>
+template <int kStages, int kStageBytes, int kConsumers, int kProducers = 1>
 class Pipeline {
  public:
   static constexpr int kBytes = kStages * kStageBytes;
@@ -19,7 +19,7 @@ class Pipeline {
   __device__ void Init() const {
     if (threadIdx.x >= kStages) return;
     MbarrierInit(barriers_ + threadIdx.x * 16, kProducers);
-    MbarrierInit(barriers_ + threadIdx.x * 16 + 8, kConsumerWarps);
+    MbarrierInit(barriers_ + threadIdx.x * 16 + 8, kConsumers);
   }
 
   __device__ unsigned buffer() const { return buffers_ + stage_ * kStageBytes; }

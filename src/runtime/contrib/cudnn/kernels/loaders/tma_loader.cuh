@@ -56,9 +56,8 @@ struct TmaLoader : Config {
   }
 
   /// The row of a stage of pixels at which a tap's operand starts.
-  __device__ static int RowOf(int tap) {
-    return kSharedTaps * (tap / Width::kTaps * (Height::kDilation * kGridColumns) +
-                          tap % Width::kTaps * Width::kDilation);
+  __device__ static int RowOf(int down, int across) {
+    return kSharedTaps * (down * Height::kDilation * kGridColumns + across * Width::kDilation);
   }
 
   /// One thread calls this for each tile.

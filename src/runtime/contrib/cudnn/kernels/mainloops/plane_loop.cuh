@@ -20,10 +20,9 @@ class PlaneLoop : Tiling {
     }
   }
 
-  /// Returns once this warp has read all that it was given.
+  /// Returns once all that it was given has been read.
   __device__ void Wait() {
     if constexpr (Tiling::kWgmma) WgmmaWait<0>();
-    __syncwarp();
   }
 
   /// The `i`th of this lane's sums in its upper or lower row of a band.

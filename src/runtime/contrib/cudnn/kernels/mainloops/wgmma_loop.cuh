@@ -8,7 +8,7 @@
 namespace tvm_cudnn::kernel {
 
 /// A warpgroup's sums of 64 pixels by kTileFilters filters. The loader has the pipelines `pixels`
-/// and `weights`, whose rows are 64 channels, and `RowOf(tap)`.
+/// and `weights`, whose rows are 64 channels, and `RowOf(down, across)`.
 template <class Config>
 class WgmmaLoop : Config {
  public:
@@ -29,8 +29,8 @@ class WgmmaLoop : Config {
   }
 
  private:
-  using Config::kGroupChannels, Config::kSharedTaps, Config::kTaps, Config::kTileFilters,
-      Config::kWeightsStay;
+  using Config::kGroupChannels, Config::kSharedTaps, Config::kTileFilters, Config::kWeightsStay;
+  using typename Config::Height, typename Config::Width;
 
   static constexpr int kParts = CeilDiv(kTileFilters, 128);
   static constexpr int kPartFilters = kTileFilters / kParts;
@@ -43,33 +43,45 @@ class WgmmaLoop : Config {
     held_weights_ = weights;
   }
 
+  // With one warpgroup, the instructions between two taps set the pace, so there are few of them.
   template <int kChunkChannels, class Loader>
   __device__ void Multiply(Loader& loader, int warpgroup) {
     auto& pixels = loader.pixels;
-    auto& weights = loader.weights;
+    if constexpr (kSharedTaps) pixels.ConsumerWait();
 #pragma unroll 1
-    for (int tap = 0; tap < kTaps; ++tap) {
-      if (!kSharedTaps || tap == 0) pixels.ConsumerWait();
-      const int row = Loader::RowOf(tap);
-      const auto a = MatrixDescriptor(pixels.buffer() + (warpgroup * 64 + row) * 128);
-      const auto b = MatrixDescriptor(weights.buffer());
-      weights.ConsumerWait(kWeightsStay);
-      WgmmaFence();
-#pragma unroll
-      for (int step = 0; step < kChunkChannels / 16; ++step) {
-#pragma unroll
-        for (int part = 0; part < kParts; ++part) {
-          Wgmma(typename Config::Input(), sums_[part], a + step * 32 / 16,
-                b + (part * kPartFilters * 128 + step * 32) / 16);
-        }
+    for (int down = 0; down < Height::kTaps; ++down) {
+#pragma unroll(Config::kWarpgroups == 1 && Width::kTaps <= 3 ? Width::kTaps : 1)
+      for (int across = 0; across < Width::kTaps; ++across) {
+        if constexpr (!kSharedTaps) pixels.ConsumerWait();
+        const bool last_use =
+            !kSharedTaps || (down == Height::kTaps - 1 && across == Width::kTaps - 1);
+        MultiplyTap<kChunkChannels>(
+            pixels.buffer() + (warpgroup * 64 + Loader::RowOf(down, across)) * 128,
+            last_use ? pixels.empty() : 0, loader.weights);
+        if constexpr (!kSharedTaps) pixels.Advance();
       }
-      WgmmaCommit();
-      WgmmaWait<1>();
-      const bool last_use = !kSharedTaps || tap == kTaps - 1;
-      Release(last_use ? pixels.empty() : 0, kWeightsStay ? 0 : weights.empty());
-      weights.Advance();
-      if (last_use) pixels.Advance();
     }
+    if constexpr (kSharedTaps) pixels.Advance();
+  }
+
+  template <int kChunkChannels, class Weights>
+  __device__ void MultiplyTap(unsigned pixels, unsigned pixels_done, Weights& weights) {
+    const auto a = MatrixDescriptor(pixels);
+    const auto b = MatrixDescriptor(weights.buffer());
+    weights.ConsumerWait(kWeightsStay);
+    WgmmaFence();
+#pragma unroll
+    for (int step = 0; step < kChunkChannels / 16; ++step) {
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        Wgmma(typename Config::Input(), sums_[part], a + step * 32 / 16,
+              b + (part * kPartFilters * 128 + step * 32) / 16);
+      }
+    }
+    WgmmaCommit();
+    WgmmaWait<1>();
+    Release(pixels_done, kWeightsStay ? 0 : weights.empty());
+    weights.Advance();
   }
 
   float sums_[kParts][kPartFilters / 2] = {};
