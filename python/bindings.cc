@@ -243,6 +243,12 @@ void BindRuntime(py::module_& m) {
       "tune",
       [](const Problem& p, const std::string& device) { return Tune(p, ParseDevice(device)); },
       Unlocked());
+  m.def(
+      "choose_plans",
+      [](const std::vector<Problem>& problems, const std::string& device) {
+        ChoosePlans(problems, ParseDevice(device));
+      },
+      Unlocked());
   m.def("interrupt_all_threads", &InterruptAllThreads);
   m.def(
       "check",

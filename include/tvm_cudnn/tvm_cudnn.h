@@ -47,6 +47,10 @@ Report Explain(const Problem& problem, DLDevice device);
 /// The same, except that it goes on with a stored search that is unfinished, under any budget.
 Report Tune(const Problem& problem, DLDevice device);
 
+/// Makes the decisions for several problems side by side. After two seconds it shows its progress,
+/// if standard error is a terminal.
+void ChoosePlans(const std::vector<Problem>& problems, DLDevice device);
+
 /// This process's decisions: by device, and then in order. Each device keeps its latest 4096.
 std::vector<Report> Reports();
 

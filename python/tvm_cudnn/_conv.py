@@ -161,7 +161,7 @@ def conv_backward_filter(
 def prepare(w: Any) -> _arrays.Prepared:
     """A snapshot of a filter, on its device. A plan packs it once, and not on every call.
 
-    Later writes to `w` do not reach it, and it takes no gradient. Its memory is freed with the handle.
+    Later writes to `w` do not reach it, and it takes no gradient. The handle owns its memory.
     """
     if isinstance(w, _arrays.Prepared):
         return w

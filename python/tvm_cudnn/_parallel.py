@@ -1,4 +1,4 @@
-"""Chooses the plans of several problems at once."""
+"""Runs a command on several problems at once."""
 
 import contextlib
 import os
@@ -13,21 +13,10 @@ from tvm_cudnn import _core, _settings
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_QUIET_S = 2
-
-
-def choose_plans(problems: Sequence[_core.Problem], device: str) -> None:
-    """All at once, where a model itself would choose them one by one."""
-    distinct = list(dict.fromkeys(problems))
-    with mapped(lambda problem: _core.explain(problem, device), distinct, _QUIET_S) as reports:
-        list(reports)
-
 
 @contextlib.contextmanager
-def mapped(
-    function: Callable[[Item], Result], items: Sequence[Item], quiet_s: float = 0
-) -> Iterator[Iterator[Result]]:
-    """The results in order, under this thread's settings. A bar shows after `quiet_s`."""
+def mapped(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Iterator[Result]]:
+    """The results in order, under this thread's settings, with a progress bar."""
     settings = _settings.snapshot()
 
     def call(item: Item) -> Result:
@@ -38,9 +27,7 @@ def mapped(
     pool = ThreadPoolExecutor(min((os.cpu_count() or 1) // 4 + 1, 4))
     try:
         results = pool.map(call, items)
-        with tqdm(
-            results, total=len(items), unit="layer", disable=None, leave=False, delay=quiet_s
-        ) as bar:
+        with tqdm(results, total=len(items), unit="layer", disable=None, leave=False) as bar:
             yield iter(bar)
     except (KeyboardInterrupt, BrokenPipeError):
         # These reach only this thread, and the others may be in a long search.

@@ -2,8 +2,12 @@
 
 import contextlib
 import copy
+import json
+import sys
+from pathlib import Path
 
 import pytest
+from processes import output_of
 
 import tvm_cudnn
 
@@ -117,6 +121,22 @@ def test_transforms_checkpoints_and_second_derivatives_work(device, decisions):
         torch.utils.checkpoint.checkpoint(loss, w, x[0], use_reentrant=False).backward()
         assert torch.autograd.gradgradcheck(loss, (w, x[0].requires_grad_()), nondet_tol=1e-9)
     assert torch.allclose(w.grad, want[0]) and decisions()
+
+
+def test_ranks_under_torchrun_tune_each_problem_once_between_them(device, tmp_path):
+    x = torch.randn(2, 2, 3, 12, 16)
+    torch.save(x, tmp_path / "x.pt")
+    torchrun = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
+    script = Path(__file__).with_name("distributed_step.py")
+    words = *torchrun, "--nproc-per-node=2", script, device, tmp_path
+    output_of(sys.executable, *words, TVM_CUDNN_PLAN_DIR=tmp_path / "plans")
+    want = [total / 2 for total in step(network().double(), x.flatten(0, 1).double())[2:]]
+    tuned = []
+    for rank in range(2):
+        assert_near(torch.load(tmp_path / f"{rank}.pt"), want, 5e-3)
+        reports = json.loads((tmp_path / f"{rank}.json").read_text())
+        tuned += [report["problem"] for report in reports if report["source"] != "stored"]
+    assert sorted(tuned) == sorted(report["problem"] for report in reports) != []
 
 
 def test_the_switch_leaves_cpu_tensors_alone(decisions):

@@ -9,7 +9,7 @@ from typing import Any
 import tvm
 import tvm_ffi
 
-from tvm_cudnn import _arrays, _core, _parallel, _settings
+from tvm_cudnn import _arrays, _core, _settings
 from tvm_cudnn._folder import Folder, Input
 from tvm_cudnn._libraries import library_of
 from tvm_cudnn.deploy import runtime
@@ -96,7 +96,7 @@ class Model:
         if (size := tuple(value for _, value in sorted(symbols.items()))) in self._sizes:
             return
         problems = [problem for _, problem in self._folder.layers(symbols) if problem is not None]
-        _parallel.choose_plans(problems, self._device_name)
+        _core.choose_plans(problems, self._device_name)
         if len(self._sizes) == _MOST_SIZES:
             self._sizes.clear()
         self._sizes.add(size)

@@ -16,6 +16,7 @@ from tvm_cudnn import _folder
 from tvm_cudnn.relax.importers.files import ModelFile
 from tvm_cudnn.relax.ir import compat
 from tvm_cudnn.relax.offload.calls import OffloadedCall
+from tvm_cudnn.relax.offload.first_call import ChoosePlansFirst
 from tvm_cudnn.relax.offload.report import offload_report
 from tvm_cudnn.relax.offload.transform import OffloadConvolutions
 from tvm_cudnn.relax.rules.precision import to_bfloat16, to_float16
@@ -70,7 +71,7 @@ def _kernels_as_source() -> Iterator[None]:
 def compiled(module: tvm.IRModule, device: str, arch: str) -> Any:
     """The executable, with its convolutions in the plugin on either device."""
     if device == "cpu":
-        return tvm.compile(OffloadConvolutions()(module), "llvm")
+        return tvm.compile(ChoosePlansFirst()(OffloadConvolutions()(module)), "llvm")
     target = tvm.target.Target({"kind": "cuda", "arch": arch, "libs": ["cudnn"]})
     with target, tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
         return tvm.compile(module, target)

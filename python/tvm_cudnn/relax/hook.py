@@ -14,6 +14,7 @@ from tvm.relax.backend import cuda
 
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import blocks_of, functions_of
+from tvm_cudnn.relax.offload.first_call import ChoosePlansFirst
 from tvm_cudnn.relax.offload.leftovers import lowered
 from tvm_cudnn.relax.offload.transform import OffloadConvolutions, runs
 from tvm_cudnn.relax.schedules import LowerChannelsLast, ScheduleChannelsLast
@@ -27,7 +28,7 @@ _Stage = Callable[[tvm.target.Target], _Passes]
 
 def install() -> None:
     """Patch the pipeline, once. Raises if TVM is not laid out as this module expects."""
-    edits = {"library_dispatch_passes": _with_offload, "legalize_passes": with_schedules}
+    edits = {"library_dispatch_passes": _with_offload, "legalize_passes": _with_lowering}
     if not all(map(_is_patchable, edits)):
         raise RuntimeError(
             f'{_UNKNOWN}, so "cudnn" in libs does nothing: apply'
@@ -106,6 +107,10 @@ def _edited(original: _Stage, edit: Callable[[_Passes], _Passes]) -> _Stage:
 
 def _with_offload(passes: _Passes) -> _Passes:
     return [OffloadConvolutions(), *passes]
+
+
+def _with_lowering(passes: _Passes) -> _Passes:
+    return [*with_schedules(passes), ChoosePlansFirst()]
 
 
 def with_schedules(passes: _Passes) -> _Passes:

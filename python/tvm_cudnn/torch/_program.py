@@ -11,7 +11,7 @@ import tvm_ffi
 from torch import Tensor
 from torch.export.graph_signature import OutputKind
 
-from tvm_cudnn import _core, _parallel
+from tvm_cudnn import _core
 from tvm_cudnn._libraries import library_of
 from tvm_cudnn.deploy import runtime
 from tvm_cudnn.relax import export, from_pytorch, offload_report
@@ -75,7 +75,7 @@ class Program:
         workload = self._report.workload(**shapes)
         layers = _core.parse_workload(workload, "the graph") if workload else []
         with _taking_turn(self._token):
-            _parallel.choose_plans([layer.problem for layer in layers], str(self._token.device))
+            _core.choose_plans([layer.problem for layer in layers], str(self._token.device))
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         tensors = [_LIBRARY.dense(x.resolve_neg()) for x in tensors]

@@ -171,6 +171,21 @@ def call_packed(
     return relax.call_dps_packed(function, (tvm.ir.StringImm(spec), *operands), result.ty)
 
 
+def calling_first(function: relax.Function, packed: str, *arguments: relax.Expr) -> relax.Function:
+    """The call has no result, and the function stays as pure as it was."""
+    nothing = relax.TupleType([])
+    call = relax.Call(relax.ExternFunc(packed), arguments, ty_args=[nothing])
+    relax.expr._update_type(call, nothing)
+    first = relax.BindingBlock([relax.VarBinding(relax.Var("_", nothing), call)])
+    body = typed_like(
+        function.body, relax.SeqExpr([first, *function.body.blocks], function.body.body)
+    )
+    result = relax.Function(
+        function.params, body, function.ret_ty, function.is_pure, function.attrs
+    )
+    return result.with_attr("relax.force_pure", True) if function.is_pure else result
+
+
 def libs_of(target: tvm.target.Target) -> list[str]:
     return [str(lib) for lib in target.attrs.get("libs", ())]
 

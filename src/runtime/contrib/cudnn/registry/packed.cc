@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "problem/dtype.h"
+#include "registry/choose_plans.h"
 #include "registry/dispatch.h"
 #include "registry/prepared.h"
 #include "registry/products.h"
@@ -154,6 +155,13 @@ void Init(bool replace) {
               const DLTensor& w = *args.Tensor("w");
               args.Finish();
               return ffi::Any(AsTensor(PreparedFilter(w, CurrentStream(w))));
+            }});
+  Register({"tvm_cudnn.choose_plans", [](Arguments& args) {
+              const std::string_view workload = args.Text("workload");
+              const DLTensor& x = *args.Tensor("x");
+              args.Finish();
+              ChoosePlansOnce(workload, x.device, CurrentStream(x));
+              return ffi::Any();
             }});
   for (const PackedFunction& function : ProductFunctions()) Register(function);
   Register({"tvm_cudnn.deploy.register_kernel_compiler", [](Arguments& args) {
