@@ -82,8 +82,10 @@ class PackedFunctions : public testing::Test {
   }
 
   // Puts each of `wrongs_for(argument)` in each argument's place, and expects a caller's error.
-  void ExpectEachRefused(const std::function<Arguments(const ffi::AnyView&)>& wrongs_for) {
+  void ExpectEachRefused(const std::function<Arguments(const ffi::AnyView&)>& wrongs_for,
+                         std::string_view except = "") {
     for (const auto& [name, right] : RightCalls()) {
+      if (name == except) continue;
       for (size_t i = 0; i < right.size(); ++i) {
         int number = 0;
         for (const ffi::AnyView& wrong : wrongs_for(right[i])) {
@@ -187,14 +189,15 @@ TEST_F(PackedFunctions, RefuseEveryBrokenTensor) {
       [&](DLTensor& t) { (t.ndim < 5 ? t.strides : t.shape) = negative.data(); },
   };
   std::vector<DLTensor> broken(breaks.size());
-  ExpectEachRefused([&](const ffi::AnyView& right) {
+  const auto wrongs_for = [&](const ffi::AnyView& right) {
     Arguments wrongs;
     for (size_t i = 0; right.type_index() == kTVMFFIDLTensorPtr && i < breaks.size(); ++i) {
       breaks[i](broken[i] = *right.cast<DLTensor*>());
       wrongs.emplace_back(&broken[i]);
     }
     return wrongs;
-  });
+  };
+  ExpectEachRefused(wrongs_for, "tvm_cudnn.choose_plans");  // It reads only its tensor's device.
   EXPECT_ERROR(ValueError, Forward("", {&a_.dl, nullptr, &out_.dl}), "a tensor is null");
   EXPECT_ERROR(TypeError, Forward("", {}), "but got 0");
 }

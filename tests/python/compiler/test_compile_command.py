@@ -116,6 +116,7 @@ def test_a_profile_has_each_layer_and_the_kernels_between(command, tmp_path):
     run = command("profile", tmp_path / "m", "--json", "--chart", tmp_path / "a.svg", *ceilings)
     layers = [row for row in run["layers"] if row["kind"] == "convolution"]
     assert len(layers) == 2 < len(run["layers"]) and layers[1]["name"] == "/head/$x^$ é"
+    assert not any(row["name"].startswith("tvm_cudnn.") for row in run["layers"])
     assert all(row["plan"] and "filter=3x3" in row["problem"] for row in layers)
     # 480 inputs, 360 weights and 120 outputs of four bytes each, at 10 GB/s.
     assert layers[1]["floor_us"] == pytest.approx(960 * 4 / 10e3)
