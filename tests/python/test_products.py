@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tvm_ffi
+from tensors import poisoned, put, random
 
 import tvm_cudnn  # noqa: F401
 
@@ -13,6 +14,15 @@ def call(name, *args):
 
 def zeros(*shape, dtype="float32"):
     return np.zeros(shape, dtype)
+
+
+@pytest.mark.parametrize("features", [32, 60, 64, 128, 512])
+def test_attention_needs_no_compiler(features, device):
+    q, k, v = (random((2, 3, n, features), "float16", n + i) for i, n in enumerate((70, 45, 45)))
+    y = poisoned(q.shape, "float16", device)
+    call("attention", "scale=0.125", *(put(each, device) for each in (q, k, v)), y)
+    weights = np.exp(q.astype("f8") @ k.astype("f8").swapaxes(-1, -2) / 8)
+    np.testing.assert_allclose(y.numpy(), weights / weights.sum(-1, keepdims=True) @ v, atol=1e-2)
 
 
 def test_a_view_names_part_of_a_tensor():
