@@ -124,6 +124,8 @@ inline std::vector<Case> Cases() {
        "n=3 c=48 k=64 size=9001 filter=4 pad=5 layout=NWC dtype=float16 epilogue=residual"},
   };
   const std::string back = " pass=backward_data";
+  const std::string in_place = " in_place=true";
+  const std::string half_back = half + back;
   for (const std::string& problem : std::vector<std::string>{
            "n=3 c=40 k=24 size=19x23 filter=3x3 pad=1 epilogue=bias+residual+relu" + half,
            "n=2 c=58 k=58 size=9x13 filter=1x1 epilogue=bias" + half,
@@ -134,8 +136,8 @@ inline std::vector<Case> Cases() {
            "n=2 c=72 k=48 groups=3 size=14x15 filter=3x3 stride=2 pad=1 epilogue=scale" + half,
            "n=2 c=48 k=48 groups=12 size=9x12 filter=3x3 dilation=2 stride=2 pad=2" + half,
            "n=2 c=3 k=40 size=41x45 filter=11x11 stride=4 pad=2 epilogue=bias" + half,
-           "n=2 c=24 k=40 size=18x40 filter=3x3 pad=1 dtype=float16 epilogue=bias+residual "
-           "in_place=true",
+           "n=2 c=24 k=40 size=18x40 filter=3x3 pad=1 dtype=float16 epilogue=bias+residual" +
+               in_place,
            "n=2 c=20 k=3 size=3x9x69 filter=2x3x3 stride=1x1x2 pad=1 dtype=bfloat16 epilogue=bias",
            "n=2 c=64 k=96 groups=2 size=334 filter=40 pad=20:19 dtype=float16",
            "n=3 c=1 k=72 size=1001 filter=10 stride=5 dtype=float16 epilogue=bias+gelu",
@@ -145,8 +147,8 @@ inline std::vector<Case> Cases() {
            "n=2 c=80 k=40 size=901 filter=5 stride=3 layout=NWC dtype=float16",
            "n=2 c=3 k=3 groups=3 size=21x43 filter=9x13 pad=4x6 dtype=float16 epilogue=bias",
            "n=2 c=70 k=20 size=6x10 filter=1x1",
-           "n=2 c=32 k=48 size=18x22 filter=4x4 stride=2 pad=1 epilogue=bias+relu" + half + back,
-           "n=2 c=6 k=16 groups=2 size=19x21 filter=3x3 stride=2 pad=1 flip=true" + half + back,
+           "n=2 c=32 k=48 size=18x22 filter=4x4 stride=2 pad=1 epilogue=bias+relu" + half_back,
+           "n=2 c=6 k=16 groups=2 size=19x21 filter=3x3 stride=2 pad=1 flip=true" + half_back,
            "n=1 c=16 k=24 size=6x10x14 filter=2 stride=2 layout=NDHWC dtype=float16" + back,
            "n=2 c=12 k=40 size=512 filter=16 stride=8 pad=4 dtype=float16 epilogue=bias" + back,
            "n=2 c=10 k=3 size=13x16 filter=3x3 stride=3x1 dilation=1x2 pad=1" + back,

@@ -79,8 +79,9 @@ TensorDesc DescribeFilter(const DLTensor& w) {
   if (w.ndim < 3 || w.ndim > 5) throw ValueError(Concat("w has ", w.ndim, " axes, not 3, 4 or 5"));
   TensorDesc given{TypeOf(w, "w"), {w.shape, w.shape + w.ndim}};
   double elements = 1;
-  for (const int64_t extent : given.dims)
+  for (const int64_t extent : given.dims) {
     elements *= static_cast<double>(std::max<int64_t>(extent, 0));
+  }
   if (elements < 1 || elements > kMostElements) {
     throw ValueError(
         Concat("w has shape ", Join(given.dims, "x"), ", but needs 1 to 2^48 elements"));
@@ -164,8 +165,9 @@ struct PreparedFilter::Snapshot {
     const TensorDesc given = DescribeFilter(w);
     layout = {given.dtype, given.dims, StridesLike(given)};
     Device& device = PlannerFor(w.device).device();
-    if (device.IsCapturing(stream))
+    if (device.IsCapturing(stream)) {
       throw RuntimeError("a filter cannot be prepared during a capture");
+    }
     const char* source = static_cast<const char*>(w.data) + w.byte_offset;
     const auto copy = [&](char* target, Stream on) {
       device.Copy(given, source, layout, target, on);

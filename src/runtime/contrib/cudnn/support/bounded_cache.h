@@ -48,8 +48,9 @@ class BoundedCache {
   /// Does nothing if the key has no value.
   void Replace(std::string_view key, std::shared_ptr<Value> value) {
     const std::lock_guard lock(mutex_);
-    if (const auto found = index_.find(key); found != index_.end())
+    if (const auto found = index_.find(key); found != index_.end()) {
       found->second->value.swap(value);
+    }
   }
 
   void Clear() {

@@ -50,8 +50,9 @@ std::vector<Trial> Catalog::List(const Backend& backend, const Query& query, Rou
       if (const auto refusal = backend.Refusal(route.inner)) throw RuntimeError(*refusal);
       Query asked = query;
       asked.unfused = route.inner.epilogue.size() < problem_.epilogue.size();
-      if (route.rewrites.size() > (route.inner.n == problem_.n ? 0U : 1U))
+      if (route.rewrites.size() > (route.inner.n == problem_.n ? 0U : 1U)) {
         asked.rewritten_from = &problem_;
+      }
       for (const Offer& offer : backend.List(route.inner, asked)) add(offer);
     } catch (const DeviceFault&) {
       throw;

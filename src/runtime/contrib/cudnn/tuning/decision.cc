@@ -235,8 +235,9 @@ class Decider {
 bool FallsBackOnPlainFilter(const Platform& platform, const Request& request) {
   const Settings& settings = request.policy->settings;
   const Store store(settings);
-  if (!request.problem.prepared || (store.IsWritable() && settings.autotune && request.may_time))
+  if (!request.problem.prepared || (store.IsWritable() && settings.autotune && request.may_time)) {
     return false;
+  }
   Problem plain = request.problem;
   plain.prepared = false;
   const Environment& environment = platform.device->environment();

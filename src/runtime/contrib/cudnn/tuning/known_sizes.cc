@@ -14,8 +14,9 @@ constexpr size_t kMostRanked = 12;
 std::string LayerText(Problem problem) {
   problem = WithoutStrides(problem);
   problem.n = 1;
-  for (size_t axis = 0; axis < problem.rank(); ++axis)
+  for (size_t axis = 0; axis < problem.rank(); ++axis) {
     problem.size[axis] = FilterReach(problem, axis);
+  }
   return problem.ToString();
 }
 

@@ -46,8 +46,9 @@ Problem AtMiddlingSize(Problem problem) {
   problem = WithoutStrides(problem);
   const int64_t outputs = problem.rank() == 1 ? 8192 : problem.rank() == 2 ? 96 : 24;
   problem.n = 1;
-  for (size_t axis = 0; axis < problem.rank(); ++axis)
+  for (size_t axis = 0; axis < problem.rank(); ++axis) {
     problem.size[axis] = Reach(problem, axis, outputs);
+  }
   return problem;
 }
 
@@ -94,8 +95,9 @@ std::optional<Choice> FavouriteFor(const Problem& problem, const Gpu& gpu, Exten
   // These pad no filter with zeros, so they keep a NaN to the outputs that read it.
   const std::string& first = all[0].family->name;
   if (first == "grouped" || first == "few_outputs" ||
-      (first == "few_inputs" && problem.c <= kMostStemChannels))
+      (first == "few_inputs" && problem.c <= kMostStemChannels)) {
     return all[0];
+  }
   auto choice = all.begin() + (&Quickest(all) - all.data());
   if (const auto usual =
           fixed ? std::vector<Choice>() : Native(AtMiddlingSize(problem), gpu, extents);

@@ -19,8 +19,9 @@ std::vector<T> As(const Dims& dims) {
 void MendSmallTensor(const TensorMapSpec& spec, CUtensorMap& map) {
   int driver = 0;
   CheckStatus(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
-  if (driver <= 13010 && Product(spec.dims) * spec.element_bytes < 128 * 1024)
+  if (driver <= 13010 && Product(spec.dims) * spec.element_bytes < 128 * 1024) {
     map.opaque[1] &= ~(1ULL << 21);
+  }
 }
 
 }  // namespace

@@ -50,8 +50,9 @@ void ConvolutionBackward(Boxed* stack, uint64_t /*arguments*/, uint64_t /*result
   const Abi::Handle input = abi.TakeTensor(stack[1]);
   const Abi::Handle weight = abi.TakeTensor(stack[2]);
   std::optional<Dims> bias_shape;
-  if (const std::optional<Boxed> list = Abi::TakeOptional(stack[3]))
+  if (const std::optional<Boxed> list = Abi::TakeOptional(stack[3])) {
     bias_shape = abi.TakeList(*list);
+  }
   const Window window = TakeWindow(abi, stack + 4);
   const Dims wanted = abi.TakeList(stack[10]);
 
