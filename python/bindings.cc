@@ -245,8 +245,8 @@ void BindRuntime(py::module_& m) {
       Unlocked());
   m.def(
       "choose_plans",
-      [](const std::vector<Problem>& problems, const std::string& device) {
-        ChoosePlans(problems, ParseDevice(device));
+      [](const std::vector<Problem>& problems, const std::string& device, bool may_borrow) {
+        ChoosePlans(problems, ParseDevice(device), may_borrow);
       },
       Unlocked());
   m.def("interrupt_all_threads", &InterruptAllThreads);

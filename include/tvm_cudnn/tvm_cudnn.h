@@ -48,8 +48,9 @@ Report Explain(const Problem& problem, DLDevice device);
 Report Tune(const Problem& problem, DLDevice device);
 
 /// Makes the decisions for several problems side by side. After two seconds it shows its progress,
-/// if standard error is a terminal.
-void ChoosePlans(const std::vector<Problem>& problems, DLDevice device);
+/// if standard error is a terminal. With `may_borrow`, a layer's further size takes the nearest
+/// one's plan, as a call would.
+void ChoosePlans(const std::vector<Problem>& problems, DLDevice device, bool may_borrow = false);
 
 /// This process's decisions: by device, and then in order. Each device keeps its latest 4096.
 std::vector<Report> Reports();

@@ -39,7 +39,8 @@ void Accumulation::Call(std::array<int64_t, 4> shape, cudaStream_t stream) {
   const DLTensor x = tensor(x_, shape);
   const DLTensor w = tensor(w_, filter);
   const DLTensor y = tensor(y_, shape);
-  Forward(spec_, {&x, &w, &y, &y}, stream);
+  if (prepares_ && !prepared_) prepared_.emplace(w, stream);
+  Forward(spec_, {&x, prepared_ ? prepared_->tensor() : &w, &y, &y}, stream);
 }
 
 void Accumulation::Run(std::optional<cudaStream_t> stream) {

@@ -30,6 +30,9 @@ class Accumulation {
   /// Under its own settings, and by default on its own stream.
   void Run(std::optional<cudaStream_t> stream = std::nullopt);
 
+  /// Later calls take a prepared filter.
+  void PrepareFilter() { prepares_ = true; }
+
   /// Under the thread's settings.
   void Enqueue(cudaStream_t stream) { Call({2, side_, side_, kChannels}, stream); }
 
@@ -62,6 +65,8 @@ class Accumulation {
   SettingValues settings_;
   std::string spec_;
   Array x_, w_, y_;
+  bool prepares_ = false;
+  std::optional<PreparedFilter> prepared_;
   std::vector<int> partial_calls_;  // By their last pixel.
   OwnedStream stream_ = NewStream();
 };

@@ -96,7 +96,7 @@ class Model:
         if (size := tuple(value for _, value in sorted(symbols.items()))) in self._sizes:
             return
         problems = [problem for _, problem in self._folder.layers(symbols) if problem is not None]
-        _core.choose_plans(problems, self._device_name)
+        _core.choose_plans(problems, self._device_name, bool(symbols))
         if len(self._sizes) == _MOST_SIZES:
             self._sizes.clear()
         self._sizes.add(size)

@@ -74,8 +74,10 @@ class Program:
         shapes = {name: tuple(x.shape) for name, x in zip(self._names, tensors, strict=True)}
         workload = self._report.workload(**shapes)
         layers = _core.parse_workload(workload, "the graph") if workload else []
+        problems = [layer.problem for layer in layers]
+        sizes_change = any(call.symbols() for call in self._report.offloaded)
         with _taking_turn(self._token):
-            _core.choose_plans([layer.problem for layer in layers], str(self._token.device))
+            _core.choose_plans(problems, str(self._token.device), sizes_change)
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         tensors = [_LIBRARY.dense(x.resolve_neg()) for x in tensors]

@@ -41,7 +41,9 @@ class Serving : public Deciding {
     operands[Role::kX] = x_.data();
     operands[Role::kW] = w_.data();
     operands[Role::kY] = y.data();
-    planner_.RunSteppingDown(RequestWith(settings), operands, nullptr);
+    planner_.RunSteppingDown(RequestWith(settings), [&](const auto& plan) {
+      planner_.device().Execute(plan, operands, nullptr);
+    });
     EXPECT_EQ(y.Values(), Convolve(x_, w_));
     return last_;
   }

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <deque>
+#include <filesystem>
 #include <thread>
 
 #include "accumulation.h"
+#include "support/text.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -297,6 +299,22 @@ TEST_F(MemoryPressureTest, IfNothingFitsOrMaySwitchTheErrorSaysHowMuchAndTheNext
     sum.Run();
     EXPECT_TRUE(sum.HasRun(2));
   }
+}
+
+TEST_F(MemoryPressureTest, APreparedFilterStepsDownFromItsOwnStoredPlan) {
+  const std::string folder = Concat(testing::TempDir(), "plans-", getpid());
+  SettingValues settings = {{"backends", "classic"}, {"plan_dir", folder}};
+  for (const char* mode : {"read_write", "require"}) {
+    settings["plan_store"] = mode;
+    Accumulation sum(1024, 1, settings);
+    sum.PrepareFilter();
+    WarmUpThenFill(sum);
+    EXPECT_THAT([&] { sum.Run(); }, ThrowsMessage<OutOfMemory>(HasSubstr("with less workspace")));
+    taken_.clear();
+    sum.Run();
+    EXPECT_TRUE(sum.HasRun(2));
+  }
+  std::filesystem::remove_all(folder);
 }
 
 TEST_F(MemoryPressureTest, TuningPassesOverPlansThatDoNotFit) {

@@ -126,6 +126,17 @@ def test_changing_sizes_compile_once_more(device, freezing, programs, reasons):
     assert len(programs) == 2 and not reasons()
 
 
+def test_a_further_size_borrows_its_plan(device, tmp_path):
+    model = nn.Conv1d(5, 7, 4).to(device)
+    fast, before = compiled(model, dynamic=True), len(tvm_cudnn.reports())
+    with tvm_cudnn.settings(plan_dir=tmp_path):
+        for size in range(20, 27):
+            assert_right(fast, model, torch.randn(2, 5, size, device=device))
+    new = [each for each in tvm_cudnn.reports() if (each.problem.c, each.problem.k) == (5, 7)]
+    assert [each.source for each in new[-7:]] == ["tuned"] * 5 + ["borrowed"] * 2
+    assert len(tvm_cudnn.reports()) == before + 7
+
+
 def test_sizes_that_a_program_was_not_traced_for_get_another(device, reasons):
     def model(x, w, skip):
         y = functional.interpolate(functional.conv2d(x, w, stride=2, padding=1), scale_factor=2)

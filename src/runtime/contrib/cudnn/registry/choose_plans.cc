@@ -27,14 +27,16 @@ struct Chosen {};
 
 }  // namespace
 
-void ChoosePlans(const std::vector<Problem>& problems, DLDevice device) {
+void ChoosePlans(const std::vector<Problem>& problems, DLDevice device, bool may_borrow) {
   const Policy& policy = Policy::Current();
   Planner& planner = PlannerFor(device);
   std::set<std::string> seen;
   std::vector<Request> requests;
   for (const Problem& problem : problems) {
     problem.Validate();
-    if (seen.insert(problem.ToString()).second) requests.push_back({problem, &policy});
+    Request request{problem, &policy};
+    request.may_borrow = may_borrow;
+    if (seen.insert(problem.ToString()).second) requests.push_back(request);
   }
   std::atomic<size_t> next{0};
   std::atomic<size_t> done{0};

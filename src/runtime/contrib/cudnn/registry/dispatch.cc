@@ -24,7 +24,6 @@ struct BoundCall {
   Placement placement;
   Planner* planner;
   std::shared_ptr<const Plan> plan;
-  bool needs_form;  // Of its prepared filter.
   /// For a plan that is borrowed from another size, the calls left until this one is tuned.
   std::unique_ptr<std::atomic<int64_t>> calls_left;
 };
@@ -86,7 +85,7 @@ std::shared_ptr<const BoundCall> Bind(const Request& request, Planner& planner) 
   const bool is_borrowed = decision.report.source == Source::kBorrowed;
   return std::make_shared<const BoundCall>(BoundCall{
       request.problem, request.problem.ToString(), Placement(request.problem), &planner,
-      decision.plan, decision.plan->prepared_bytes() > 0,
+      decision.plan,
       is_borrowed ? std::make_unique<std::atomic<int64_t>>(kCallsBeforeTuning) : nullptr});
 }
 
@@ -150,13 +149,14 @@ void Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   const Operands operands = call->placement.Locate(tensors);
   Device& device = call->planner->device();
   const NamedRange range(device, call->name);
+  const auto execute = [&](const std::shared_ptr<const Plan>& plan) {
+    if (forms && plan->prepared_bytes() > 0) return forms->Execute(device, plan, operands, stream);
+    device.Execute(plan, operands, stream);
+  };
   try {
-    if (call->needs_form) return forms->Execute(device, call->plan, operands, stream);
-    device.Execute(call->plan, operands, stream);
+    execute(call->plan);
   } catch (const NoWorkspace&) {
-    Request plain{call->problem, &policy, options.algo()};
-    plain.problem.prepared = false;
-    call->planner->RunSteppingDown(plain, operands, stream);
+    call->planner->RunSteppingDown({call->problem, &policy, options.algo()}, execute);
   }
 }
 

@@ -110,14 +110,19 @@ void FilterForms::Execute(Device& device, const std::shared_ptr<const Plan>& pla
   if (form == forms_.end()) {
     const auto is_dead = [](const Form& each) { return each.plan.expired(); };
     forms_.erase(std::remove_if(forms_.begin(), forms_.end(), is_dead), forms_.end());
-    if (forms_.size() == kMostForms) {
-      lock.unlock();
-      return device.Execute(std::make_shared<PreparingPlan>(plan), operands, stream);
-    }
     const auto fill = [&](char* memory, Stream on) {
       plan->Prepare(operands[Role::kW], memory, on);
     };
-    form = forms_.insert(forms_.end(), {plan, device.Keep(plan->prepared_bytes(), fill, stream)});
+    std::shared_ptr<char> memory;
+    try {
+      if (forms_.size() < kMostForms) memory = device.Keep(plan->prepared_bytes(), fill, stream);
+    } catch (const OutOfMemory&) {  // The workspace's pool may still have room.
+    }
+    if (!memory) {
+      lock.unlock();
+      return device.Execute(std::make_shared<PreparingPlan>(plan), operands, stream);
+    }
+    form = forms_.insert(forms_.end(), {plan, std::move(memory)});
   }
   operands.prepared = form->memory.get();
   lock.unlock();

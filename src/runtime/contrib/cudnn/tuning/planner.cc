@@ -73,12 +73,12 @@ Decision Planner::DecideUnlessFaulted(const Request& request) {
   }
 }
 
-void Planner::RunSteppingDown(Request request, const Operands& operands, Stream stream) {
+void Planner::RunSteppingDown(Request request, const Execution& execute) {
   request.may_time = false;
   for (Decision decision = Get(request);;) {
     std::string shortage;
     try {
-      return device().Execute(decision.plan, operands, stream);
+      return execute(decision.plan);
     } catch (const NoWorkspace& error) {
       shortage = Concat(error.what(), ", for plan ", decision.report.chosen()->id, " of ",
                         request.problem.ToString(), "; ");

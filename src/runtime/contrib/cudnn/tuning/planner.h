@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -18,6 +19,8 @@ class Planner {
  public:
   static constexpr size_t kMostReports = 4096;
 
+  using Execution = std::function<void(const std::shared_ptr<const Plan>&)>;
+
   explicit Planner(Platform platform) : platform_(std::move(platform)) {}
 
   Device& device() const { return *platform_.device; }
@@ -28,7 +31,7 @@ class Planner {
 
   /// For a call whose workspace could not be had: runs plans that need ever less, until one fits.
   /// Throws OutOfMemory if none does, or if the settings forbid another plan.
-  void RunSteppingDown(Request request, const Operands& operands, Stream stream);
+  void RunSteppingDown(Request request, const Execution& execute);
 
   /// Drops every plan that nothing else holds, and the device's scratch memory.
   void ReleaseMemory();

@@ -13,6 +13,8 @@ struct Pack {
   using Bits = typename Type::Bits;
   static constexpr int kBytes = kCount * sizeof(Bits);
   static constexpr int kWords = (kBytes + 3) / 4;
+  static_assert(kBytes == 2 || kBytes == 4 || kBytes == 8 || kBytes % 16 == 0,
+                "a vector has 2, 4 or 8 bytes, or a multiple of 16");
 
   __device__ void Load(const Bits* from) {
     if constexpr (kBytes == 2) {
