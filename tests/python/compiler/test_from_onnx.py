@@ -72,6 +72,15 @@ def test_noise_is_normal_and_new_in_each_call(device):
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
 
 
+def test_a_causal_pad_may_repeat_its_frame_no_times():
+    text = """g (float[2, 3, 4] x) => (float[2, 3, 4] y) <int64[3] none = {1, 1, 0}> {
+        pad = Tile(x, none)
+        y = Concat<axis = 2>(pad, x)
+    }"""
+    [x] = random((2, 3, 4))
+    np.testing.assert_array_equal(emulator.run(from_onnx(model_of(text)), x), x)
+
+
 def test_a_layer_keeps_its_nodes_name(tmp_path):
     text = "g (float[1, 4, 9] x) => (float[1, 3, 7] y) { c = Conv(x, w)\n y = Softmax(c) }"
     model = model_of(text, w=random((3, 4, 3))[0])

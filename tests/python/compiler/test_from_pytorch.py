@@ -86,6 +86,17 @@ def test_an_operator_between_two_convolutions(name, device):
 
 
 @DEVICES
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("aligns", [False, True])
+def test_sampling_on_a_grid_that_leaves_the_image(mode, padding, aligns, device):
+    def warp(x):
+        return F.grid_sample(x, 3 * x[:, :2, :5].permute(0, 2, 3, 1), mode, padding, aligns)
+
+    check(Between(warp), (2, 4, 7, 6), device)
+
+
+@DEVICES
 @pytest.mark.parametrize(
     "middle",
     [resize("nearest", scale_factor=(1, 2, 1.5)), nn.ConvTranspose3d(32, 32, 3, 2, 1, 1)],

@@ -64,6 +64,8 @@ def _read_onnx(path: Path, shapes: Shapes) -> ModelFile:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        # Without VNNI, its default int8 kernels saturate, and are far from the model's definition.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         return list(session.run(None, dict(zip(inputs, arrays, strict=True))))
 

@@ -221,6 +221,16 @@ def _upsample(method: resampling.Method, out: Result, x: Expr, _size: Any, *args
     return cast(op.clip(op.floor(y + number(0.5, y)), 0, 255), out.dtype)
 
 
+@converts("grid_sampler_2d")
+def _grid_sample(out: Result, x: Expr, grid: Expr, mode: int, padding: int, aligns: bool) -> Expr:
+    wide = "float64" if out.dtype == "float64" else "float32"
+    method = ("bilinear", "nearest", "bicubic")[mode]
+    border = ("zeros", "border", "reflection")[padding]
+    points = build.permute(cast(grid, wide), [0, 3, 1, 2])
+    y = op.image.grid_sample(cast(x, wide), points, method, "NCHW", border, aligns)
+    return cast(y, out.dtype)
+
+
 def _ignores_scale(method: resampling.Method, length: Extent, size: Extent) -> bool:
     """PyTorch's shortcuts, which a scale near 1 or 2 takes as well."""
     if method.coordinates == "asymmetric" and compat.provably_equal(2 * length, size):
