@@ -25,7 +25,7 @@ from tvm.relax import op
 from tvm.relax.backend.cuda import pipeline
 from tvm.support import nvcc
 
-from tvm_cudnn.relax import SlowScheduleWarning
+from tvm_cudnn.relax import SlowScheduleWarning, offload_report
 from tvm_cudnn.relax.averages import FuseAverages
 from tvm_cudnn.relax.schedules import LowerChannelsLast, ScheduleChannelsLast
 
@@ -283,6 +283,13 @@ def test_a_pipeline_of_the_first_release_still_works():
     exact = [array.astype("float32") for array in arrays]
     want = run(graph(body, *exact), *exact)
     np.testing.assert_allclose(emulator.run_scheduled(mod, *arrays), want, atol=1e-2)
+
+
+@pytest.mark.parametrize(("length", "is_slow"), [(16, False), (56 * 56, True)])
+def test_a_scatter_of_long_rows_is_known_to_be_slow(length, is_slow):
+    x, index = (relax.TensorType((4, length), dtype) for dtype in ("float32", "int64"))
+    mod = graph(lambda x, index: op.scatter_elements(x, index, x, axis=1), x, index)
+    assert [kernel.is_slow for kernel in offload_report(mod).kernels] == [is_slow]
 
 
 def test_what_stays_with_a_slow_schedule_is_a_warning():

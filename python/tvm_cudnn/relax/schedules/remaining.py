@@ -9,6 +9,7 @@ from tvm_cudnn.relax.ir import compat, names
 
 # Less work than this takes about as long as a launch, on any schedule.
 _LEAST_STEPS = 1 << 16
+_LEAST_STEPS_OF_A_THREAD = 1 << 11
 
 
 class SlowScheduleWarning(UserWarning):
@@ -31,7 +32,9 @@ def is_slow(function: tirx.PrimFunc) -> bool:
         return False
     blocks = compat.find_all(function.body, s_tir.SBlock)
     kinds = {axis.iter_type for block in blocks for axis in block.iter_vars}
-    return kinds != {tirx.IterVar.DataPar} and max(map(_steps, loops), default=0) >= _LEAST_STEPS
+    # A block with no axes, such as a scatter's, has its threads already, and each runs its loops.
+    least = _LEAST_STEPS if kinds else _LEAST_STEPS_OF_A_THREAD
+    return kinds != {tirx.IterVar.DataPar} and max(map(_steps, loops), default=0) >= least
 
 
 def _steps(loop: tirx.For) -> float:
