@@ -12,6 +12,11 @@ endif()
 add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer
   -gline-tables-only)
 add_link_options(-fsanitize=${sanitizers})
+# The tests spend most of their time in these loops.
+file(GLOB loops ${SOURCES}/backends/reference/*.cc ${SOURCES}/verify/*.cc
+  ${SOURCES}/problem/dtype.cc ${SOURCES}/problem/strided.cc)
+set_source_files_properties(${loops} PROPERTIES
+  COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
 # Clang links a sanitizer's runtime into the executable, so the library leaves it undefined.
 list(REMOVE_ITEM EXPORTS -Wl,--no-undefined)

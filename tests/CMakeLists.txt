@@ -6,7 +6,12 @@ target_include_directories(host_test PRIVATE cpp)
 target_link_libraries(host_test PRIVATE tvm_cudnn GTest::gmock GTest::gtest_main)
 # Optimizing GoogleTest's macros takes far longer than running them.
 target_compile_options(host_test PRIVATE -O0)
-add_test(NAME host_test COMMAND host_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+foreach(shard RANGE 3)
+  add_test(NAME host_test_${shard} COMMAND host_test --gtest_brief=1
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(host_test_${shard} PROPERTIES
+    ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+endforeach()
 
 # Only in these builds, since clang-tidy cannot read GCC's precompiled headers.
 if(TVM_CUDNN_SANITIZER)
