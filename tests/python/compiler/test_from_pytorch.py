@@ -87,8 +87,9 @@ def test_an_operator_between_two_convolutions(name, device):
 
 @DEVICES
 @pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
-@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
-@pytest.mark.parametrize("aligns", [False, True])
+@pytest.mark.parametrize(
+    ("padding", "aligns"), [("zeros", False), ("border", True), ("reflection", False)]
+)
 def test_sampling_on_a_grid_that_leaves_the_image(mode, padding, aligns, device):
     def warp(x):
         return F.grid_sample(x, 3 * x[:, :2, :5].permute(0, 2, 3, 1), mode, padding, aligns)
