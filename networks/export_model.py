@@ -65,13 +65,13 @@ def with_bounds(mod, shapes):
 
 
 def uncaptured_calls(executable):
-    """How many convolutions are outside the functions that TVM captures."""
+    """How many kernels of the plugin are outside the functions that TVM captures."""
     count, function = 0, ""
     for first, *rest in filter(None, map(str.split, executable.as_text().splitlines())):
         if first.startswith("@"):
             function = first
-        elif first == "call" and rest[0].startswith("tvm_cudnn.conv."):
-            count += "cuda_graph_capture" not in function
+        elif first == "call" and rest[0].startswith("tvm_cudnn."):
+            count += rest[0] != "tvm_cudnn.choose_plans" and "cuda_graph_capture" not in function
     return count
 
 
@@ -89,7 +89,7 @@ def main(name, imported, arch, folder):
     with tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
         executable = tvm.compile(mod, target)
     if count := uncaptured_calls(executable):
-        sys.exit(f"{name}: {count} convolutions are outside the CUDA graph")
+        sys.exit(f"{name}: {count} calls of the plugin are outside the CUDA graph")
     exports.pack(executable, folder / exports.WITH_PLUGIN)
 
 

@@ -33,7 +33,8 @@ def calls_by_function(mod):
 
 
 def kernels(calls):
-    return [name for name in calls if not name.startswith(("vm.builtin.", "shape_func"))]
+    others = "vm.builtin.", "shape_func", "tvm_cudnn.choose_plans"
+    return [name for name in calls if not name.startswith(others)]
 
 
 @pytest.mark.parametrize("batch", [2, tvm.tirx.Var("n", "int64")])
@@ -48,7 +49,7 @@ def test_the_network_is_one_cuda_graph_in_a_few_reused_buffers(batch):
     # The max pool, and the mean with both of its casts.
     assert len(captured) == 8 + 2
     # The caller's input and output have no fixed address, so their kernels stand outside.
-    assert len(set(kernels(calls["main"])) - {"tvm_cudnn.choose_plans"}) == 2
+    assert len(kernels(calls["main"])) == 2
     assert calls["cuda_graph_alloc"].count("vm.builtin.alloc_storage") <= 4
 
 

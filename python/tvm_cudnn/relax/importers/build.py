@@ -153,7 +153,7 @@ def reshape(x: relax.Expr, shape: Sequence[Extent]) -> relax.Expr:
         return x
     if compat.is_constant(x) and all(isinstance(extent, int) for extent in shape):
         return compat.constant(compat.array_of(x).reshape(shape), compat.dtype_of(x))
-    if any(isinstance(extent, int) and extent == 0 for extent in shape):
+    if any(map(compat.is_zero, shape)):
         # Relax's reshape reads a 0 as "keep this axis".
         return emit(op.zeros(relax.ShapeExpr(list(shape)), compat.dtype_of(x)))
     return emit(op.reshape(x, relax.ShapeExpr(list(shape))))

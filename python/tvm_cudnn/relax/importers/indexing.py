@@ -62,12 +62,8 @@ def split(x: relax.Expr, axis: int, sizes: Sequence[Extent]) -> list[relax.Expr]
 
 
 def concat(parts: Sequence[relax.Expr], axis: int) -> relax.Expr:
-    filled = [x for x in parts if not any(_is_zero(e) for e in compat.extents_of(x))] or parts
+    filled = [x for x in parts if not any(map(compat.is_zero, compat.extents_of(x)))] or parts
     return emit(filled[0] if len(filled) == 1 else op.concat(list(filled), axis))
-
-
-def _is_zero(extent: Extent) -> bool:
-    return isinstance(extent, int) and extent == 0
 
 
 def wrapped(index: relax.Expr, length: Extent) -> relax.Expr:

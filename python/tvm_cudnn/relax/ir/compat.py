@@ -186,6 +186,10 @@ def calling_first(function: relax.Function, packed: str, *arguments: relax.Expr)
     return result.with_attr("relax.force_pure", True) if function.is_pure else result
 
 
+def is_zero(extent: Extent) -> bool:
+    return isinstance(extent, int) and extent == 0
+
+
 def libs_of(target: tvm.target.Target) -> list[str]:
     return [str(lib) for lib in target.attrs.get("libs", ())]
 

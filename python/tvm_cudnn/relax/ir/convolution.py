@@ -33,7 +33,7 @@ def obstacle(conv: relax.Call) -> str | None:
         if len(layout) != len(conv.attrs.strides) + 2:
             return f"the layout {layout} splits an axis"
         for letter, extent in zip(layout, compat.extents_of(tensor), strict=True):
-            if letter != "N" and isinstance(extent, int) and extent == 0:
+            if letter != "N" and compat.is_zero(extent):
                 return f"the {letter} axis of a {layout} tensor is empty"
     # int8 stays with TVM: Relax wraps on overflow, and the runtime saturates.
     x, w, y = map(compat.dtype_of, (*conv.args, conv))
