@@ -77,6 +77,34 @@ class PyTorch:
         return [y.cpu().numpy() for y in self._outputs]
 
 
+class Called:
+    """A function from torch.compile, called from Python. The plugin's compiles when it starts."""
+
+    def __init__(self, network, images, side, dtype):
+        import torch
+
+        torch.backends.cudnn.benchmark = True
+        self._images, self.wait = torch.from_numpy(images).cuda(), torch.cuda.synchronize
+        forward = in_16_bits(network.cuda(), dtype)
+        if side == "inductor":
+            forward = compile_without_running(forward, self._images, freezing=False)
+        else:
+            options = {"freezing": side == "frozen"}
+            forward = torch.compile(forward, backend="tvm_cudnn", options=options, fullgraph=True)
+        self._forward = torch.no_grad()(forward)
+
+    def start(self):
+        self.call()
+        self.wait()
+
+    def call(self):
+        return self._forward(self._images)
+
+    def outputs(self, images):
+        self._images.copy_(self._images.new_tensor(images))
+        return [y.cpu().numpy() for y in self.call()]
+
+
 def in_16_bits(network, dtype):
     """A function from a float32 input to a list of float32 outputs, with channels last inside."""
     import torch
@@ -94,8 +122,8 @@ def in_16_bits(network, dtype):
     return lambda x: [y.float() for y in tree_leaves(network(converted(x)))]
 
 
-def compile_without_running(forward, x):
-    """torch.compile with freezing. It leaves the first call, in which Inductor and cuDNN tune."""
+def compile_without_running(forward, x, freezing=True):
+    """torch.compile with Inductor. It leaves the first call, in which Inductor and cuDNN tune."""
     import torch
     from torch._inductor import config
     from torch._inductor.compile_fx import compile_fx
@@ -116,7 +144,7 @@ def compile_without_running(forward, x):
         return call
 
     ready = False
-    config.freezing = True
+    config.freezing = freezing
     forward = torch.compile(forward, backend=inductor, fullgraph=True, dynamic=False)
     with torch.no_grad(), contextlib.suppress(Compiled):
         forward(x)

@@ -50,7 +50,7 @@ def make_parser():
         metavar="NAME",
         help=f"any of timm's, {families.TORCHVISION}NAME, or {', '.join(families.WORKLOADS)}",
     )
-    add("--sides", nargs="+", type=name, choices=SIDES, default=SIDES)
+    add("--sides", nargs="+", type=name, choices=SIDES + sweep_results.CALLED, default=SIDES)
     add("--json", type=Path, help="a file for the results. The table goes beside it, as .md")
     add("--merge", nargs="+", type=Path, default=[], metavar="JSON", help="earlier results to keep")
     add("--resume", action="store_true", help="skip what --merge has without a failure")
@@ -98,7 +98,7 @@ def import_before_forking(options):
         os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"
     if unknown := [model for model in options.models if not families.exists(model)]:
         raise ValueError(f"there is no model named {', '.join(unknown)}; see --help")
-    if "compile" in options.sides:
+    if set(options.sides) != {"plugin"}:
         importlib.import_module("torch._inductor.compile_fx")
     sides = importlib.import_module("sweep_sides")
     gc.freeze()

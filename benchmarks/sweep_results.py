@@ -5,6 +5,8 @@ import statistics
 
 ERROR_FACTOR = 2
 HEADING = "Model", "Plugin (ms)", "torch.compile (ms)", "Speed-up", "Error", "Its error", "Ratio"
+# torch.compile as a user calls it: the plugin's backend with and without freezing, and the default.
+CALLED = "frozen", "backend", "inductor"
 
 
 def read(path):
@@ -35,18 +37,20 @@ def add(rows, row):
 
 def markdown(rows):
     models = dict.fromkeys(model for model, _ in rows)
+    called = [side for side in CALLED if any(side == other for _, other in rows)]
     lines, speedups, ratios = {}, {}, {}
     for model in models:
         ours, theirs = sides = [rows.get((model, side), {}) for side in ("plugin", "compile")]
         if all(side.get("ms") and not side["error"] for side in sides):
             speedups[model] = theirs["ms"] / ours["ms"]
             ratios[model] = ours["mismatch"] / max(theirs["mismatch"], 1e-30)
-        times = [_cell(s.get("ms"), ".3f") + (" FAILED" if s.get("error") else "") for s in sides]
         errors = [_cell(side.get("mismatch"), ".1e") for side in sides]
         speedup, ratio = (_cell(figures.get(model), ".2f") for figures in (speedups, ratios))
-        lines[model] = [f"`{model}`", *map(str.strip, times), speedup, *errors, ratio]
+        lines[model] = [f"`{model}`", *map(_time, sides), speedup, *errors, ratio]
+        lines[model] += [_time(rows.get((model, side), {})) for side in called]
     order = sorted(models, key=lambda model: (-speedups.get(model, 0), model))
-    table = [HEADING, ["---", *["--:"] * (len(HEADING) - 1)], *(lines[model] for model in order)]
+    heading = [*HEADING, *(f"`{side}` (ms)" for side in called)]
+    table = [heading, ["---", *["--:"] * (len(heading) - 1)], *(lines[model] for model in order)]
     notes = [*_summary(speedups, ratios, len(models)), *failures(rows)]
     text = "".join(f"| {' | '.join(line)} |\n" for line in table)
     return text + "\n" + "".join(f"- {note}\n" for note in notes)
@@ -62,6 +66,10 @@ def failures(rows):
 
 def _cell(value, form):
     return "" if value is None else format(value, form)
+
+
+def _time(row):
+    return (_cell(row.get("ms"), ".3f") + (" FAILED" if row.get("error") else "")).strip()
 
 
 def _summary(speedups, ratios, count):

@@ -48,6 +48,8 @@ def build_only(options, turns, model, side):
 def build(side, network, images, dtype):
     if side == "compile":
         return models_sides.PyTorch(copy.deepcopy(network), images, compiled=True, dtype=dtype)
+    if side != "plugin":
+        return models_sides.Called(copy.deepcopy(network), images, side, dtype)
     import tvm
 
     device = tvm.cuda()
@@ -83,11 +85,12 @@ def measure(options, scratch, turns, model, side):
 
     network, inputs, runner = in_background(prepare)
     turns.note_free_gpu_memory(torch.cuda.mem_get_info()[0] / 2**30)
-    if side == "plugin":
+    is_ours = side not in ("compile", "inductor")
+    if is_ours:
         with turns.shared():
             runner.start()
     with turns.alone():
-        if side == "compile":
+        if not is_ours:
             runner.start()
         got = runner.outputs(inputs[1])
         with turns.others_stopped():

@@ -1,56 +1,123 @@
-"""An eager training step of torchvision's models, with and without the plugin.
+"""Training steps with and without `tvm_cudnn.torch.enabled()`, each model in a process of its own.
 
-Each is channels-last, under bfloat16 autocast. PyTorch runs with cudnn.benchmark. The plugin's
-settings come from the environment.
+A step is a forward and a backward pass, channels-last, under bfloat16 autocast. PyTorch runs with
+cudnn.benchmark, except where sizes change. The plugin's settings come from the environment.
 """
 
 import argparse
 import contextlib
+import functools
+import os
+import random
 import statistics
+import sys
 import time
+from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "networks"))
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # A forked process cannot use its parent's CUDA.
+
+import families
+import sweep_jobs
 import torch
 
 import tvm_cudnn.torch
 
+SIDES = {"plugin": tvm_cudnn.torch.enabled, "pytorch": contextlib.nullcontext}
+MODELS = "convnext_tiny", "mobilenet_v2", "resnet50", "unet3d"
 ROUNDS, STEPS = 7, 10
+CHANGING_EXTENTS, WARM_UP_STEPS, CHANGING_STEPS = range(160, 289), 20, 200
+HELD_SHARE = 0.9
 
 
-def step_ms(model: torch.nn.Module, images: torch.Tensor) -> float:
+def create(name, batch):
+    if name in families.WORKLOADS:
+        model, shape = families.create(name)
+    else:
+        import torchvision
+
+        model, shape = torchvision.models.get_model(name), (batch, 3, 224, 224)
+    layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
+    return model.train().requires_grad_().to("cuda", memory_format=layout), shape
+
+
+def step_ms(model, shapes):
+    """The mean over a step at each shape."""
     torch.cuda.synchronize()
     start = time.perf_counter()
-    for _ in range(STEPS):
+    for n, c, *extents in shapes:
         model.zero_grad()
+        images = torch.randn(n, *extents, c, device="cuda").movedim(-1, 1)
         with torch.autocast("cuda", torch.bfloat16):
             loss = model(images).square().mean()
         loss.backward()
     torch.cuda.synchronize()
-    return (time.perf_counter() - start) * 1000 / STEPS
+    return (time.perf_counter() - start) * 1000 / len(shapes)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["resnet50", "mobilenet_v2"])
-    parser.add_argument("--batch", type=int, default=64)
-    args = parser.parse_args()
-    if not tvm_cudnn.cuda_available():
-        parser.error("it needs a GPU")
-    import torchvision
-
+def fixed_sizes(turns, eager, shape):
     torch.backends.cudnn.benchmark = True
-    print("| Model | Plugin (ms) | PyTorch (ms) | Speed-up |\n|---|--:|--:|--:|")
-    for name in args.models:
-        model = torchvision.models.get_model(name).to("cuda", memory_format=torch.channels_last)
-        images = torch.randn(args.batch, 224, 224, 3, device="cuda").permute(0, 3, 1, 2)
-        times: tuple[list[float], ...] = ([], [])
-        for _ in range(1 + ROUNDS):  # The sides take turns, and the first round warms up.
-            for side, block in zip(
-                times, (tvm_cudnn.torch.enabled, contextlib.nullcontext), strict=True
-            ):
-                with block():
-                    side.append(step_ms(model, images))
-        ours, theirs = (statistics.median(side[1:]) for side in times)
-        print(f"| `{name}` | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f} |", flush=True)
+    # Inductor calls PyTorch's convolution, so one compilation serves both sides.
+    compiled = torch.compile(eager, dynamic=False)
+    with SIDES["plugin"](), turns.shared():
+        step_ms(eager, [shape])
+    with SIDES["plugin"]():
+        step_ms(compiled, [shape])
+    with turns.alone(), turns.others_stopped():
+        for mode, model in ("eager", eager), ("compiled", compiled):
+            times = {side: [] for side in SIDES}
+            for _ in range(1 + ROUNDS):  # The sides take turns, and the first round warms up.
+                for side, block in SIDES.items():
+                    with block():
+                        times[side].append(step_ms(model, [shape] * STEPS))
+            turns.note(**{mode: [statistics.median(each[1:]) for each in times.values()]})
+
+
+def changing_sizes(turns, model, shape):
+    rng = random.Random(0)
+    steps = WARM_UP_STEPS + CHANGING_STEPS
+    shapes = [(*shape[:2], *rng.choices(CHANGING_EXTENTS, k=len(shape) - 2)) for _ in range(steps)]
+    for block in SIDES.values():
+        with block(), turns.shared():
+            step_ms(model, shapes[:WARM_UP_STEPS])
+    with turns.alone(), turns.others_stopped():
+        # Freed at once, it stays with PyTorch's allocator.
+        torch.empty(int(torch.cuda.mem_get_info()[0] * HELD_SHARE), dtype=torch.int8, device="cuda")
+        times = []
+        for block in SIDES.values():
+            with block():
+                times.append(step_ms(model, shapes[WARM_UP_STEPS:]))
+        turns.note(changing=times)
+        torch.cuda.empty_cache()
+
+
+def measure(batch, turns, name, method):
+    method(turns, *create(name, batch))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS, help="torchvision's or the sweep's")
+    parser.add_argument("--batch", type=int, default=64, help="of torchvision's models")
+    parser.add_argument("--changing", nargs="*", default=["resnet18"], metavar="MODEL")
+    args = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.error("it needs a GPU")
+    jobs = [{"name": name, "method": fixed_sizes} for name in args.models]
+    jobs += [{"name": name, "method": changing_sizes} for name in args.changing]
+    limits = sweep_jobs.Limits(len(jobs), len(jobs), work=900, turn=900, deadline=float("inf"))
+    print("| Model | Step | Plugin (ms) | PyTorch (ms) | Speed-up |\n|---|---|--:|--:|--:|")
+    failed = False
+    for row in sweep_jobs.run(functools.partial(measure, args.batch), jobs, limits):
+        for mode in "eager", "compiled", "changing":
+            if mode in row:
+                ours, theirs = row[mode]
+                figures = f"{ours:.1f} | {theirs:.1f} | {theirs / ours:.2f}"
+                print(f"| `{row['name']}` | {mode} | {figures} |", flush=True)
+        if row["error"]:
+            failed = True
+            print(f"{row['name']} failed: {row['error']}\n{row['log']}", file=sys.stderr)
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

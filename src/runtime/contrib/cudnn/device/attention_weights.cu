@@ -1,7 +1,7 @@
 #include "device/attention_weights.h"
-#include "device/bits.cuh"
 #include "device/launch.cuh"
 #include "kernels/common/any_type.cuh"
+#include "problem/bits.h"
 
 namespace tvm_cudnn {
 namespace {

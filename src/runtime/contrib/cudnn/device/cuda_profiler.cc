@@ -2,6 +2,7 @@
 
 #include "device/starting_gate.h"
 #include "device/utility_kernels.h"
+#include "problem/dtype.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {
@@ -41,6 +42,22 @@ void CudaProfiler::Read(void* host, const void* data, int64_t bytes) {
   CheckStatus(cudaMemcpyAsync(host, data, bytes, cudaMemcpyDeviceToHost, stream_.get()),
               "cudaMemcpyAsync");
   CheckStatus(cudaStreamSynchronize(stream_.get()), "cudaStreamSynchronize");
+}
+
+Survey CudaProfiler::Inspect(DType dtype, const void* data, int64_t count, const Dims& offsets) {
+  Dims words = offsets;
+  words.push_back(0);
+  const auto bytes = static_cast<int64_t>(words.size() * sizeof(int64_t));
+  const std::shared_ptr<char> memory = Allocate(bytes);
+  CheckStatus(
+      cudaMemcpyAsync(memory.get(), words.data(), bytes, cudaMemcpyHostToDevice, stream_.get()),
+      "cudaMemcpyAsync");
+  LaunchInspect(dtype, data, count, reinterpret_cast<int64_t*>(memory.get()),
+                static_cast<int64_t>(offsets.size()), stream_.get());
+  Read(words.data(), memory.get(), bytes);
+  Survey survey{words.back()};
+  for (size_t i = 0; i < offsets.size(); ++i) survey.samples.push_back(Load(dtype, &words[i], 0));
+  return survey;
 }
 
 void CudaProfiler::WriteLate(const Inputs& inputs, Stream stream) {

@@ -19,6 +19,7 @@ class CudaProfiler : public Profiler {
   void Fill(void* data, int64_t bytes, uint8_t value) override;
   void FillSeeded(void* data, int64_t count, const SeededValues& values) override;
   void Read(void* host, const void* data, int64_t bytes) override;
+  Survey Inspect(DType dtype, const void* data, int64_t count, const Dims& offsets) override;
   void WriteLate(const Inputs& inputs, Stream stream) override;
   void Run(const Work& work) override;
 

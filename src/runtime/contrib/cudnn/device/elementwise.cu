@@ -1,9 +1,9 @@
 #include <cuda_fp16.h>
 
-#include "device/bits.cuh"
 #include "device/launch.cuh"
 #include "device/utility_kernels.h"
 #include "kernels/epilogue/any.cuh"
+#include "problem/bits.h"
 #include "problem/dtype.h"
 
 namespace tvm_cudnn {

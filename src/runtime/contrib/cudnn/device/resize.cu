@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "device/bits.cuh"
 #include "device/status.h"
 #include "device/utility_kernels.h"
+#include "problem/bits.h"
 
 namespace tvm_cudnn {
 namespace {

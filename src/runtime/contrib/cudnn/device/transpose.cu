@@ -2,9 +2,9 @@
 #include <limits>
 #include <type_traits>
 
-#include "device/bits.cuh"
 #include "device/status.h"
 #include "device/utility_kernels.h"
+#include "problem/bits.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {

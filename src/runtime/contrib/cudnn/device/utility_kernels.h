@@ -19,6 +19,11 @@ void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operan
                     cudaStream_t stream);
 void LaunchSoftmax(const Softmax& softmax, const void* x, void* y, cudaStream_t stream);
 
+/// Replaces each of the first `samples` words, an offset, with the bits of that element, and adds
+/// the census to the word after them.
+void LaunchInspect(DType dtype, const void* data, int64_t count, int64_t* words, int64_t samples,
+                   cudaStream_t stream);
+
 /// An empty kernel, after which no kernel overlaps the earlier ones by a dependent launch.
 void LaunchFence(cudaStream_t stream);
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "plan/backend.h"
+#include "plan/census.h"
 #include "plan/matrix_copies.h"
 #include "plan/seeded_values.h"
 #include "problem/flat_convolution.h"
@@ -39,6 +40,9 @@ class Profiler {
   virtual void Fill(void* data, int64_t bytes, uint8_t value) = 0;
   virtual void FillSeeded(void* data, int64_t count, const SeededValues& values) = 0;
   virtual void Read(void* host, const void* data, int64_t bytes) = 0;
+
+  /// The census of an array, and its elements at `offsets`, with no copy of it on the host.
+  virtual Survey Inspect(DType dtype, const void* data, int64_t count, const Dims& offsets) = 0;
 
   /// Acts as a kernel that is still writing these inputs when it lets the next one start. Work that
   /// follows on the stream sees wrong values unless it waits as it should.

@@ -17,7 +17,6 @@ namespace {
 constexpr int64_t kUsualSamples = 256;
 constexpr int64_t kFewestSamples = 16;
 constexpr int64_t kShortSum = 1 << 16;
-constexpr int64_t kChunkElements = int64_t{1} << 18;  // Few enough to stay in the host's cache.
 
 struct Sample {
   Dims index;
@@ -64,27 +63,6 @@ Samples ChooseSamples(const Problem& problem, const Sampling& sampling) {
   return samples;
 }
 
-template <typename Bits>
-int64_t CountNumbers(const void* data, int64_t count, Bits infinity) {
-  constexpr Bits kMagnitude = static_cast<Bits>(~Bits{0}) >> 1;
-  const auto* elements = static_cast<const Bits*>(data);
-  return std::count_if(elements, elements + count,
-                       [=](Bits bits) { return static_cast<Bits>(bits & kMagnitude) <= infinity; });
-}
-
-// For floating point, the number of elements that are not NaN. Integers have no NaN, so for them it
-// is a sum, which changes with the poison by the number of elements that still hold it.
-int64_t Census(DType dtype, const void* data, int64_t count) {
-  if (const uint64_t infinity = InfoOf(dtype).exponent_bits) {
-    if (SizeOf(dtype) == 2) return CountNumbers<uint16_t>(data, count, infinity);
-    if (SizeOf(dtype) == 4) return CountNumbers<uint32_t>(data, count, infinity);
-    return CountNumbers<uint64_t>(data, count, infinity);
-  }
-  int64_t sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += static_cast<int64_t>(Load(dtype, data, i));
-  return sum;
-}
-
 struct Observation {
   int64_t census = 0;
   std::optional<std::string> damage;
@@ -112,18 +90,13 @@ Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan
   Observation seen;
   if (!workspace.GuardsAreIntact()) seen.damage = "it wrote outside its workspace";
   if (!output.GuardsAreIntact()) seen.damage = "it wrote outside its output";
-  const int64_t size = SizeOf(problem.out_dtype);
-  const int64_t total = output.bytes() / size;
-  std::vector<char> chunk(std::min(total, kChunkElements) * size);
-  auto sample = samples.begin();
-  for (int64_t first = 0; first < total; first += kChunkElements) {
-    const int64_t count = std::min(kChunkElements, total - first);
-    profiler.Read(chunk.data(), output.data() + first * size, count * size);
-    seen.census += Census(problem.out_dtype, chunk.data(), count);
-    for (; sample != samples.end() && sample->first < first + count; ++sample) {
-      sample->second.value = Load(problem.out_dtype, chunk.data(), sample->first - first);
-    }
-  }
+  Dims offsets;
+  for (const auto& [offset, sample] : samples) offsets.push_back(offset);
+  const Survey survey = profiler.Inspect(problem.out_dtype, output.data(),
+                                         output.bytes() / SizeOf(problem.out_dtype), offsets);
+  seen.census = survey.census;
+  auto value = survey.samples.begin();
+  for (auto& [offset, sample] : samples) sample.value = *value++;
   return seen;
 }
 

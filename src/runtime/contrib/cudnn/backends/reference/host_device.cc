@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "backends/reference/reference_backend.h"
+#include "problem/bits.h"
 #include "problem/dtype.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -44,6 +45,16 @@ void HostProfiler::FillSeeded(void* data, int64_t count, const SeededValues& val
 
 void HostProfiler::Read(void* host, const void* data, int64_t bytes) {
   std::memcpy(host, data, bytes);
+}
+
+Survey HostProfiler::Inspect(DType dtype, const void* data, int64_t count, const Dims& offsets) {
+  Survey survey;
+  WithBits(dtype, [&, exponent_bits = InfoOf(dtype).exponent_bits](auto zero) {
+    const auto* elements = static_cast<const decltype(zero)*>(data);
+    for (int64_t i = 0; i < count; ++i) survey.census += CensusOf(elements[i], exponent_bits);
+  });
+  for (const int64_t offset : offsets) survey.samples.push_back(Load(dtype, data, offset));
+  return survey;
 }
 
 std::vector<double> HostProfiler::Time(const Work& work, int repeats) {

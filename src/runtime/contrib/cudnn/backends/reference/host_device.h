@@ -12,6 +12,7 @@ class HostProfiler : public Profiler {
   void Fill(void* data, int64_t bytes, uint8_t value) override;
   void FillSeeded(void* data, int64_t count, const SeededValues& values) override;
   void Read(void* host, const void* data, int64_t bytes) override;
+  Survey Inspect(DType dtype, const void* data, int64_t count, const Dims& offsets) override;
   void Run(const Work& work) override { work(nullptr); }
   std::vector<double> Time(const Work& work, int repeats) override;
 };

@@ -1,5 +1,5 @@
-#ifndef TVM_CUDNN_DEVICE_BITS_CUH_
-#define TVM_CUDNN_DEVICE_BITS_CUH_
+#ifndef TVM_CUDNN_PROBLEM_BITS_H_
+#define TVM_CUDNN_PROBLEM_BITS_H_
 
 #include <cstdint>
 
@@ -30,4 +30,4 @@ void WithBits(DType dtype, const Body& body) {
 
 }  // namespace tvm_cudnn
 
-#endif  // TVM_CUDNN_DEVICE_BITS_CUH_
+#endif  // TVM_CUDNN_PROBLEM_BITS_H_
