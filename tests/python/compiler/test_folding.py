@@ -182,3 +182,45 @@ def test_a_gain_above_one_goes_into_the_next_filter(gain, fused):
     mod = graph(body, x)
     assert [call.fused for call in offload_report(mod).offloaded] == [fused, ""]
     assert_same_results(offload(mod), mod, x)
+
+
+def doubled(x, method="nearest_neighbor", coordinates="asymmetric", rounding="floor"):
+    return op.image.resize2d(x, (12, 12), None, "NCHW", method, coordinates, rounding)
+
+
+@pytest.mark.parametrize(
+    ("upsampled", "window", "padding", "folded"),
+    [
+        (doubled, (3, 3), 1, "filter=4x4 stride=2"),
+        (lambda x: doubled(x, coordinates="half_pixel", rounding="round"), (1, 5), 0, "filter=2x6"),
+        (lambda x: op.repeat(op.repeat(x, 3, -1), 2, 2), (2, 3), (1, 0, 0, 2), "stride=2x3"),
+        (lambda x: op.nn.pad(op.repeat(x, 4, 3), [0] * 6 + [1, 2]), (3, 3), 0, "filter=3x6"),
+        (lambda x: doubled(emit(x.astype("float16"))).astype("float32"), (3, 3), 1, "filter=4x4"),
+        (doubled, (3, 3), 3, None),
+        (lambda x: doubled(x, "linear"), (3, 3), 1, None),
+        (lambda x: doubled(x, coordinates="align_corners", rounding="round"), (3, 3), 1, None),
+        (lambda x: op.repeat(x, 2, 0), (3, 3), 1, None),
+    ],
+)
+def test_nearest_upsampling_goes_into_the_filter(upsampled, window, padding, folded):
+    def body(x):
+        y = op.nn.conv2d(emit(upsampled(x)), weight(6, 4, *window), padding=padding)
+        return op.nn.relu(y + weight(6, 1, 1))
+
+    report = offload_report(mod := graph(body, X))
+    assert [call.fused for call in report.offloaded] == ["bias+relu"]
+    assert ("pass=backward_data" in report.workload()) == (folded is not None)
+    assert (folded or "") in report.workload()
+    assert_same_results(offload(mod), mod, X)
+
+
+@pytest.mark.parametrize("rank", [1, 3])
+def test_upsampling_folds_along_a_symbolic_axis(rank):
+    def body(x):
+        convolve = getattr(op.nn, f"conv{rank}d")
+        return convolve(op.repeat(x, 2, -1), weight(6, 4, *[3] * rank), padding=1)
+
+    (x,) = random((2, 4, *[5] * rank))
+    mod = graph(body, relax.TensorType((*x.shape[:-1], tvm.tirx.Var("w", "int64")), "float32"))
+    assert inner_operations(offload(mod)) == ["plugin:"]
+    assert_same_results(offload(mod), mod, x)

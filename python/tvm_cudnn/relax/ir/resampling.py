@@ -85,7 +85,7 @@ def scaled(extent: Extent, scale: float) -> Extent:
 
 def resize(emit: Emit, x: relax.Expr, axes: Sequence[Axis], method: Method) -> relax.Expr:
     shape, dtype = compat.extents_of(x), compat.dtype_of(x)
-    axes = [axis for axis in axes if _repeats(shape[axis.index], axis, method) != 1]
+    axes = [axis for axis in axes if repeats(shape[axis.index], axis, method) != 1]
     if method.mode != "nearest":
         taps = [_filter(emit, shape[axis.index], axis, method, dtype) for axis in axes]
         x = _weighted_sum(emit, x, taps)
@@ -111,7 +111,7 @@ def adaptive_pool(emit: Emit, x: relax.Expr, axes: Sequence[Axis], kind: str) ->
     return x
 
 
-def _repeats(length: Extent, axis: Axis, method: Method) -> int | None:
+def repeats(length: Extent, axis: Axis, method: Method) -> int | None:
     """How often each element appears, if that is all that the resize does along this axis."""
     factor = compat.simplified(axis.size // length) if axis.scale is None else axis.scale
     if not isinstance(factor, int | float) or factor % 1 or axis.crop != (0, 1):
@@ -127,8 +127,8 @@ def _repeats(length: Extent, axis: Axis, method: Method) -> int | None:
 
 def _nearest(emit: Emit, x: relax.Expr, axis: Axis, method: Method) -> relax.Expr:
     length = compat.extents_of(x)[axis.index]
-    if repeats := _repeats(length, axis, method):
-        return emit(op.repeat(x, repeats, axis.index))
+    if count := repeats(length, axis, method):
+        return emit(op.repeat(x, count, axis.index))
     position, _ = _positions(emit, length, axis, method, "float32")
     last = tables.number(emit, length, "float32") - 1
     index = np.minimum(np.maximum(_ROUNDINGS[method.rounding](position), 0), last)
