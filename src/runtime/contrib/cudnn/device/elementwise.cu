@@ -11,6 +11,15 @@ namespace {
 
 constexpr int kVectorLength = 8;
 
+// As many blocks as a multiprocessor holds, since each thread has only one load in flight.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int kResidentThreads = 2048;
+#else
+constexpr int kResidentThreads = 1024;
+#endif
+template <typename Real>
+constexpr int kEpilogueBlocks = std::is_same_v<Real, float> ? kResidentThreads / kBlockThreads : 4;
+
 __global__ void Fill(int64_t count, void* data, SeededValues values) {
   ForEachIndex(count, [&](int64_t i) {
     StoreAt(data, i, kernel::AnyPack<float, 1>{{values.dtype}, {values(i)}});
@@ -49,7 +58,7 @@ __device__ __forceinline__ void SumAgainAndFinish(const FlatConvolution& convolu
 // The bound on blocks keeps SumAgainAndFinish from lowering the occupancy. A thread has one vector:
 // with a loop around this, or a call in it, the compiler spills every value to local memory.
 template <typename Real, int kCount>
-__global__ void __launch_bounds__(kBlockThreads, 4)
+__global__ void __launch_bounds__(kBlockThreads, kEpilogueBlocks<Real>)
     Epilogue(const __grid_constant__ FlatEpilogue epilogue,
              const __grid_constant__ Operands operands, DType sums_dtype, const void* sums,
              const __grid_constant__ std::optional<FlatConvolution> origin) {

@@ -7,18 +7,39 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {
 
+template <typename Part>
+constexpr bool kIsWholeNumber = std::is_integral_v<Part> && sizeof(Part) > 1;
+
+template <typename Part>
+void Append(std::string& text, const Part& part) {
+  if constexpr (kIsWholeNumber<Part>) {
+    text += std::to_string(part);
+  } else {
+    text += std::string_view(part);
+  }
+}
+
+/// The parts as a stream would print them. Making a stream is slow, so most texts go without.
 template <typename... Parts>
 std::string Concat(const Parts&... parts) {
-  std::ostringstream out;
-  out.imbue(std::locale::classic());
-  (out << ... << parts);
-  return out.str();
+  if constexpr (((kIsWholeNumber<Parts> || std::is_convertible_v<const Parts&, std::string_view>) &&
+                 ...)) {
+    std::string text;
+    (Append(text, parts), ...);
+    return text;
+  } else {
+    std::ostringstream out;
+    out.imbue(std::locale::classic());
+    (out << ... << parts);
+    return out.str();
+  }
 }
 
 template <typename Range>

@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kUsualSamples = 256;
 constexpr int64_t kFewestSamples = 16;
 constexpr int64_t kShortSum = 1 << 16;
+constexpr int64_t kProductsPerThread = 1 << 16;
+constexpr int64_t kMostThreads = 4;
 
 struct Sample {
   Dims index;
@@ -100,16 +102,38 @@ Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan
   return seen;
 }
 
-std::vector<Expectation> Expect(const Oracle& oracle, const Samples& samples, bool is_helper) {
-  std::vector<Expectation> expectations;
-  for (const auto& [offset, sample] : samples) {
-    if (!is_helper) CheckInterrupt();
-    expectations.push_back(oracle.At(sample.index));
+using Expectations = std::vector<Expectation>;
+
+// Short sums are shared among threads while the device is busy. Long ones must heed an interrupt,
+// so the caller works them out when it asks.
+std::vector<std::future<Expectations>> Expect(const Problem& problem, const Traits& traits,
+                                              const Sampling& sampling, const Samples& samples) {
+  const bool overlaps = SumLength(problem) <= kShortSum && sampling.products <= Sampling().products;
+  const auto count = static_cast<int64_t>(samples.size());
+  const int64_t threads =
+      overlaps ? std::min(count * SumLength(problem) / kProductsPerThread + 1, kMostThreads) : 1;
+  const Oracle oracle(problem, traits, sampling.seed);
+  const auto expect = [oracle, overlaps](const std::vector<Dims>& indices) {
+    Expectations expectations;
+    for (const Dims& index : indices) {
+      if (!overlaps) CheckInterrupt();
+      expectations.push_back(oracle.At(index));
+    }
+    return expectations;
+  };
+  std::vector<std::future<Expectations>> shares;
+  for (auto next = samples.begin(); next != samples.end();) {
+    std::vector<Dims> indices;
+    for (int64_t i = 0; i <= count / threads && next != samples.end(); ++i) {
+      indices.push_back((next++)->second.index);
+    }
+    shares.push_back(
+        std::async(overlaps ? std::launch::async : std::launch::deferred, expect, indices));
   }
-  return expectations;
+  return shares;
 }
 
-void Compare(const Problem& problem, const std::vector<Expectation>& expectations,
+void Compare(const Problem& problem, const Expectations& expectations,
              const Samples& samples, Verdict& verdict) {
   double error = 0;
   double norm = 0;
@@ -139,13 +163,14 @@ Verdict Verify(Profiler& profiler, const Problem& problem, const Plan& plan, con
   const TensorDesc y = Describe(problem, OutputOf(problem));
   if (y.elements() == 0) return {};
   Samples samples = ChooseSamples(problem, sampling);
-  // Short sums are worked out while the device is busy. Long ones must heed an interrupt.
-  const bool overlaps = SumLength(problem) <= kShortSum && sampling.products <= Sampling().products;
-  auto expectations = std::async(overlaps ? std::launch::async : std::launch::deferred, Expect,
-                                 Oracle(problem, traits, sampling.seed), samples, overlaps);
+  auto shares = Expect(problem, traits, sampling, samples);
   const Observation seen = Observe(profiler, problem, plan, sampling.seed, kPoison, samples);
   Verdict verdict{seen.damage};
-  Compare(problem, expectations.get(), samples, verdict);
+  Expectations expectations;
+  for (auto& share : shares) {
+    for (const Expectation& expected : share.get()) expectations.push_back(expected);
+  }
+  Compare(problem, expectations, samples, verdict);
   if (verdict.mismatch) return verdict;
 
   const int64_t total = y.span().end - y.span().begin;

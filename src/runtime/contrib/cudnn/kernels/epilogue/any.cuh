@@ -33,7 +33,14 @@ struct AnyEpilogue {
   template <typename Real, int kCount>
   __device__ __forceinline__ void FinishAt(const Operands& operands, int64_t offset,
                                            const Real (&sums)[kCount]) const {
-    const int64_t channel = (one_channel() ? offset / flat.channel_stride : offset) % flat.channels;
+    const auto channel_of = [&](auto index) -> int64_t {
+      using Index = decltype(index);
+      if (one_channel()) index /= static_cast<Index>(flat.channel_stride);
+      return index % static_cast<Index>(flat.channels);
+    };
+    // A division in 64 bits takes so many registers that the kernel falls short of memory's speed.
+    const int64_t channel = flat.elements <= UINT32_MAX ? channel_of(static_cast<uint32_t>(offset))
+                                                        : channel_of(offset);
     Finish<1, kCount>(
         *this, operands, [&](const auto& body) { body(0, offset, channel); },
         [&](int, int i) { return sums[i]; });
