@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tvm
@@ -52,14 +52,22 @@ def _record(folder: Folder, device: tvm.runtime.Device, inputs: Sequence[Any]) -
     return [c for c in calls if any(isinstance(each, tvm_ffi.Tensor) for each in c.arguments)]
 
 
+def _shapes(arguments: Sequence[Any]) -> Iterator[list[int]]:
+    """Of the tensors, or of the view that stands before one."""
+    rest = iter(arguments)
+    for each in rest:
+        is_view = not isinstance(each, tvm_ffi.Tensor)
+        yield list(each)[1 : 1 + next(rest).ndim] if is_view else list(each.shape)
+
+
 def _take_layer(layers: list[Layer], call: _Call) -> Layer:
     """The first one left that has the call's x, w and y."""
-    _spec, x, w, *_, y = call.arguments
+    x, w, *_, y = _shapes(call.arguments[1:])
     for place, (_name, problem) in enumerate(layers):
         shapes = (
             [shape for *_, shape in _core.describe_operands(problem).values()] if problem else []
         )
-        if not shapes or [*shapes[:2], shapes[-1]] == [list(each.shape) for each in (x, w, y)]:
+        if not shapes or [*shapes[:2], shapes[-1]] == [x, w, y]:
             return layers.pop(place)
     return call.name, None
 

@@ -110,7 +110,7 @@ def _with_offload(passes: _Passes) -> _Passes:
 
 
 def _with_lowering(passes: _Passes) -> _Passes:
-    return [*with_schedules(passes), ChoosePlansFirst()]
+    return [ChoosePlansFirst(), *with_schedules(passes)]
 
 
 def with_schedules(passes: _Passes) -> _Passes:

@@ -167,6 +167,19 @@ inline const Family& FamilyOf(const Case& test) {
                        [&](const Family& family) { return family.name == test.family; });
 }
 
+/// With each activation as a slice of a channels-last tensor of another width.
+inline Problem WithSlices(Problem problem) {
+  const Problem dense = problem;
+  int64_t more = 0;
+  for (const Role role : RolesOf(dense)) {
+    if (role == Role::kW || IsPerChannel(role)) continue;
+    Dims whole = Describe(dense, role).dims;
+    whole[1] = (whole[1] / 16 + ++more) * 16;
+    problem.formats[role].strides = DenseStrides(whole, Layout::kChannelsLast);
+  }
+  return problem;
+}
+
 /// The variants for this size, and then those for any.
 inline std::vector<Variant> BothKinds(const Family& family, const Problem& problem,
                                       const Gpu& gpu) {

@@ -65,6 +65,20 @@ TEST_F(Rewrites, StagingServesReversedBroadcastAndUnalignedOperandsAndSkipsTheOu
   EXPECT_EQ(y.CountWritten(), 160);
 }
 
+TEST_F(Rewrites, OnlyAnAlignedSliceOfDenseChannelsHasAGap) {
+  for (const auto& [keys, gap] :
+       std::vector<std::pair<std::string, int>>{{"layout=NHWC x_strides=300x60x12x1", 8},
+                                                {"layout=NHWC", 0},
+                                                {"layout=NHWC x_strides=300x60x12x1 x_align=8", 0},
+                                                {"layout=NHWC x_strides=150x30x6x1", 0},
+                                                {"layout=NHWC x_strides=360x72x12x1", 0},
+                                                {"layout=NHWC x_strides=300x60x12x2", 0},
+                                                {"layout=NHWC x_strides=300x12x60x1", 0},
+                                                {"x_strides=300x1x60x12", 0}}) {
+    EXPECT_EQ(SliceGap(Small(keys), Role::kX), gap) << keys;
+  }
+}
+
 TEST_F(Rewrites, StagingWorksInPlace) {
   HostTensor y({2, 4, 4, 5}, {400, 50, 11, 2}, 3);
   ExpectInPlace(Staging(), y);

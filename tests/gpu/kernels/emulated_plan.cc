@@ -64,12 +64,14 @@ class EmulatedPlan : public Plan {
   EmulatedPlan(Problem problem, const Program& program)
       : problem_(std::move(problem)),
         variant_(program.variant()),
+        slices_(program.slices()),
         library_(Build(program), dlclose) {
     std::copy(program.extents().begin(), program.extents().end(),
               static_cast<int*>(dlsym(library_.get(), "run_time_extents")));
   }
 
   int64_t workspace_bytes() const override { return variant_.workspace_bytes; }
+  bool TakesSlice(Role role) const override { return slices_[role]; }
 
   void Run(const Operands& operands, void* workspace, Stream /*stream*/) const override {
     EmulatedLaunch call{};
@@ -80,8 +82,10 @@ class EmulatedPlan : public Plan {
     call.ranges[kRoleCount] = range(workspace, workspace_bytes());
     for (const Role role : RolesOf(problem_)) {
       call.addresses.operands[static_cast<int>(role)] = operands[role];
-      call.ranges[static_cast<int>(role)] =
-          range(operands[role], Describe(problem_, role).dense_bytes());
+      call.addresses.gaps[static_cast<int>(role)] = operands.gaps[role];
+      TensorDesc tensor = Describe(problem_, role);
+      tensor.dims[1] += operands.gaps[role];
+      call.ranges[static_cast<int>(role)] = range(operands[role], tensor.dense_bytes());
     }
     const auto emulate =
         reinterpret_cast<const char* (*)(EmulatedLaunch*, void*)>(dlsym(library_.get(), "Emulate"));
@@ -93,7 +97,7 @@ class EmulatedPlan : public Plan {
       call.threads = launch.threads;
       call.shared_bytes = launch.shared_bytes;
       for (size_t j = 0; j < launch.maps.size(); ++j) {
-        call.maps[j] = MapOf(launch.maps[j], operands);
+        call.maps[j] = MapOf(launch.maps[j].WithGap(operands.gaps[launch.maps[j].role]), operands);
       }
       if (const char* fault = emulate(&call, dlsym(library_.get(), Concat("Launch", i).c_str()))) {
         throw RuntimeError(fault);
@@ -104,6 +108,7 @@ class EmulatedPlan : public Plan {
  private:
   Problem problem_;
   Variant variant_;
+  PerRole<bool> slices_;
   std::shared_ptr<void> library_;
 };
 

@@ -9,6 +9,7 @@
 #include "kernels/families/choice.h"
 #include "kernels/jit/program.h"
 #include "kernels/jit/source.h"
+#include "rewrites/staging.h"
 #include "support/text.h"
 #include "verify/verifier.h"
 
@@ -44,7 +45,13 @@ void ExpectRightOnTheCpu(const Problem& problem, const Program& program, bool te
   HostProfiler profiler;
   Traits traits;
   traits.tensor_ops = tensor_ops;
-  EXPECT_EQ(Verify(profiler, problem, *Emulated(problem, program), traits).mismatch, std::nullopt);
+  const std::shared_ptr<const Plan> plan = Emulated(problem, program);
+  EXPECT_EQ(Verify(profiler, problem, *plan, traits).mismatch, std::nullopt);
+  if (!plan->TakesSlice(OutputOf(problem)) || problem.layout != Layout::kChannelsLast) return;
+  HostDevice device;
+  const Problem sliced = WithSlices(problem);
+  EXPECT_EQ(Verify(profiler, sliced, *Staging().Wrap(sliced, plan, device), traits).mismatch,
+            std::nullopt);
 }
 
 TEST_P(KernelCompilationTest, IsRightWhenEmulated) {

@@ -9,6 +9,7 @@
 #include "kernels/jit/source.h"
 #include "plan/scratch.h"
 #include "problem/dtype.h"
+#include "rewrites/staging.h"
 #include "verify/verifier.h"
 
 namespace tvm_cudnn {
@@ -67,8 +68,13 @@ class FamilyTest : public KernelTest, public testing::WithParamInterface<Case> {
 
 TEST_P(FamilyTest, EveryVariantIsRight) {
   if (!CanRun(GetParam())) GTEST_SKIP() << "this GPU cannot run the kernel";
-  for (const Decision& decision : EveryVariant(GetParam())) {
-    ExpectRight(Problem::Parse(GetParam().problem), decision);
+  const Problem problem = Problem::Parse(GetParam().problem);
+  const Problem sliced = WithSlices(problem);
+  for (Decision& decision : EveryVariant(GetParam())) {
+    ExpectRight(problem, decision);
+    if (!FamilyOf(GetParam()).takes_slices || problem.layout != Layout::kChannelsLast) continue;
+    decision.plan = Staging().Wrap(sliced, decision.plan, PlannerFor(kGpu).device());
+    ExpectRight(sliced, decision);
   }
 }
 

@@ -40,6 +40,7 @@ def run_scheduled(mod, *arrays):
     kernels = {n: _Kernel(f) for n, f in mod.functions.items() if segments.OPERATORS in f.attrs}
     library = _build(kernels.values())
     result = mod.clone()
+    tvm_ffi.register_global_func("emulated.poison", _poison, override=True)
     for name, kernel in kernels.items():
         tvm_ffi.register_global_func(
             f"emulated.{name.name_hint}",
@@ -59,17 +60,32 @@ class _Redirect(relax.PyExprMutator):
 
     def visit_call_(self, call):
         call = self.visit_expr_post_order(call)
-        if compat.operator_of(call) != "call_tir" or call.args[0] not in self.kernels:
-            return call
-        target = relax.ExternFunc(f"emulated.{call.args[0].name_hint}")
-        return relax.Call(
-            tvm.ir.Op.get("relax.call_dps_packed"), [target, call.args[1]], ty_args=call.ty_args
-        )
+        name = compat.operator_of(call)
+        if name == "builtin.alloc_tensor":
+            return relax.call_dps_packed("emulated.poison", [], call.ty)
+        if name == "call_tir" and call.args[0] in self.kernels:
+            target = f"emulated.{call.args[0].name_hint}"
+            return relax.Call(tvm.ir.Op.get("relax.call_dps_packed"), [relax.ExternFunc(target), call.args[1]], ty_args=call.ty_args)
+        if call.op in self.kernels:
+            self.kernels[call.op].writes_slices = True
+            return compat.effect("_", relax.ExternFunc(f"emulated.{call.op.name_hint}"), call.args).value
+        return call
+
+
+def _range(tensor):
+    start = tensor.data_ptr()
+    return [start, start + math.prod(tensor.shape) * tensor.dtype.itemsize]
+
+
+def _poison(tensor):
+    start, end = _range(tensor)
+    ctypes.memset(start, 0xFF, end - start)
 
 
 class _Kernel:
     def __init__(self, function):
         self.params = list(function.params)
+        self.writes_slices = False  # Then its outputs are poisoned as they are allocated.
         (statement,) = compat.find_all(function.body, tirx.Evaluate)
         name, *args, text = statement.value.args
         self.name, self.text = name.value, text.value
@@ -99,11 +115,9 @@ class _Kernel:
         blocks, threads, *sizes = (compat.substitute(e, values) for e in (*self.grid, *self.sizes))
         ranges = []
         for place in self.buffers:
-            start = args[place].data_ptr()
-            size = math.prod(args[place].shape) * args[place].dtype.itemsize
-            ranges += [start, start + size]
-            if place in self.outputs:
-                ctypes.memset(start, 0xFF, size)
+            ranges += _range(args[place])
+            if place in self.outputs and not self.writes_slices:
+                _poison(args[place])
         fault = library.launch(
             getattr(library, f"run_{self.name}"),
             blocks,

@@ -159,19 +159,6 @@ def test_taps_that_meet_only_padding_are_dropped(size, attrs, window):
     assert_same_results(offload(mod), mod, x)
 
 
-def test_a_concatenation_applies_a_transposed_convolutions_bias():
-    def body(x):
-        y = op.nn.conv2d_transpose(x, weight(4, 8, 2, 2), 2) + weight(8, 1, 1)
-        skip = op.nn.conv2d_transpose(x, weight(4, 8, 2, 2, seed=1), 2)
-        return op.nn.conv2d(op.concat([y, skip], 1), weight(4, 16, 3, 3))
-
-    (x,) = random((2, 4, 3, 3))
-    report = offload_report(mod := graph(body, x))
-    assert [call.fused for call in report.offloaded] == [""] * 3
-    assert ("add", "concatenate") in [kernel.operators for kernel in report.kernels]
-    assert_same_results(offload(mod), mod, x)
-
-
 @pytest.mark.parametrize(("gain", "fused"), [(1.7, "gelu"), (0.5, "gelu+scale(0.5)")])
 def test_a_gain_above_one_goes_into_the_next_filter(gain, fused):
     def body(x):

@@ -171,23 +171,43 @@ def call_packed(
     return relax.call_dps_packed(function, (tvm.ir.StringImm(spec), *operands), result.ty)
 
 
+def effect(name: str, callee: relax.Expr, arguments: Sequence[relax.Expr]) -> relax.Binding:
+    """An impure call with no result."""
+    nothing = relax.TupleType([])
+    types = [nothing] if isinstance(callee, relax.ExternFunc) else []
+    call = relax.Call(callee, arguments, ty_args=types)
+    relax.expr._update_type(call, nothing)
+    return relax.VarBinding(relax.Var(name, nothing), call)
+
+
+def allocation(like: relax.Expr) -> relax.Call:
+    return relax.op.builtin.alloc_tensor(like.ty.shape, dtype_of(like), 0)
+
+
 def calling_first(function: relax.Function, packed: str, *arguments: relax.Expr) -> relax.Function:
     """The call has no result, and the function stays as pure as it was."""
-    nothing = relax.TupleType([])
-    call = relax.Call(relax.ExternFunc(packed), arguments, ty_args=[nothing])
-    relax.expr._update_type(call, nothing)
-    first = relax.BindingBlock([relax.VarBinding(relax.Var("_", nothing), call)])
+    first = relax.BindingBlock([effect("_", relax.ExternFunc(packed), arguments)])
     body = typed_like(
         function.body, relax.SeqExpr([first, *function.body.blocks], function.body.body)
     )
-    result = relax.Function(
-        function.params, body, function.ret_ty, function.is_pure, function.attrs
+    return allowing_effects(
+        relax.Function(function.params, body, function.ret_ty, function.is_pure, function.attrs)
     )
-    return result.with_attr("relax.force_pure", True) if function.is_pure else result
+
+
+def allowing_effects(function: relax.Function) -> relax.Function:
+    return function.with_attr("relax.force_pure", True) if function.is_pure else function
 
 
 def is_zero(extent: Extent) -> bool:
     return isinstance(extent, int) and extent == 0
+
+
+def current_architecture() -> int:
+    """90 for sm_90, and 0 outside a CUDA target's block."""
+    target = tvm.target.Target.current(allow_none=True)
+    arch = "" if target is None else str(target.attrs.get("arch", ""))
+    return int("".join(filter(str.isdigit, arch)) or 0)
 
 
 def libs_of(target: tvm.target.Target) -> list[str]:

@@ -1,9 +1,10 @@
 """Which Relax convolutions the runtime can take, and how their attributes read as a spec."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tvm import relax
 
+from tvm_cudnn import _core
 from tvm_cudnn.relax.ir import compat
 
 FORWARD_OPS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
@@ -86,6 +87,15 @@ def spec(conv: relax.Call, epilogue: Iterable[str]) -> str:
         "recurs": "true" if all(isinstance(each, int) for each in compat.extents_of(conv)) else "",
     }
     return " ".join(f"{key}={value}" for key, value in fields.items() if value)
+
+
+def fields_of(spec: str) -> dict[str, str]:
+    return dict(pair.split("=") for pair in spec.split())
+
+
+def operand_roles(fields: Mapping[str, str]) -> list[str]:
+    """What each tensor after a call's filter is to its epilogue."""
+    return _core.epilogue_operands(fields.get("epilogue", ""))
 
 
 def per_axis(values: Iterable[object]) -> str:

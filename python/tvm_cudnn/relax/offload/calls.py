@@ -41,7 +41,7 @@ class OffloadedCall:
         (n, c, size), (_, k, _), (_, _, window) = (_parts(t, axis, spell) for t in (x, y, w))
         fields = {"n": n, "c": c, "k": k, "size": size, "filter": window, **spec, "pass": name}
         fields |= {"dtype": compat.dtype_of(source), "out_dtype": compat.dtype_of(self._call)}
-        roles = _core.epilogue_operands(self.fused)
+        roles = convolution.operand_roles(spec)
         fields |= {
             f"{role}_dtype": compat.dtype_of(t) for role, t in zip(roles, operands, strict=True)
         }
@@ -52,7 +52,7 @@ class OffloadedCall:
         return f"{self.function}: {printable(self.variable)}: {text}"
 
     def _spec(self) -> dict[str, str]:
-        return dict(pair.split("=") for pair in self._call.args[1].fields[0].value.split())
+        return convolution.fields_of(self._call.args[1].fields[0].value)
 
 
 def calls_in(mod: tvm.IRModule) -> Iterator[OffloadedCall]:

@@ -8,7 +8,7 @@ from tvm_cudnn.relax.offload.calls import calls_in
 
 
 def ChoosePlansFirst() -> tvm.transform.Pass:
-    """Run it after fusion: it puts an impure call in front. Symbolic layers are left out."""
+    """Run it before the schedules, which rewrite some calls. Symbolic layers are left out."""
 
     def insert(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
         calls = [call for call in calls_in(mod) if not call.symbols()]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tvm import relax
 
-from tvm_cudnn.relax.ir import compat, convolution
+from tvm_cudnn.relax.ir import convolution
 from tvm_cudnn.relax.ir.blocks import Blocks, blocks_of, may_write_a_tensor
 from tvm_cudnn.relax.offload.epilogue import Epilogue
 from tvm_cudnn.relax.offload.steps import compound_step, prelu_slope
@@ -31,8 +31,6 @@ def find_fusions(function: relax.Function) -> Iterator[Fusion]:
         for binding in block.bindings:
             if convolution.can_offload(binding.value):
                 fusion = _grow(binding, readers, found, taken)
-                if _is_better_bare(fusion, readers, found):
-                    fusion = _grow(binding, readers, found, taken, casts_only=True)
                 taken.update(fusion.variables)
                 yield fusion
 
@@ -42,15 +40,12 @@ def _grow(
     readers: dict[relax.Var, list[relax.Binding]],
     found: Blocks,
     taken: set[relax.Var],
-    casts_only: bool = False,
 ) -> Fusion:
     fusion = Fusion(Epilogue(start.value), [start.var])
     while True:
         y = fusion.variables[-1]
         later = readers.get(y)
         if not later or later[0].var in taken or not isinstance(later[0], relax.VarBinding):
-            return fusion
-        if casts_only and compat.operator_of(later[0].value) != "astype":
             return fusion
         if compound := compound_step(y, later, found.uses):
             step, length = compound
@@ -64,16 +59,6 @@ def _grow(
         if not absorbed:
             return fusion
         fusion.variables.extend(binding.var for binding in later[:length])
-
-
-def _is_better_bare(
-    fusion: Fusion, readers: dict[relax.Var, list[relax.Binding]], found: Blocks
-) -> bool:
-    """A transposed convolution's epilogue is a pass of its own, but free in a concatenation."""
-    y = fusion.variables[-1]
-    if not convolution.is_transposed(fusion.epilogue.conv) or found.uses[y] != 1:
-        return False
-    return y in readers and compat.operator_of(readers[y][0].value) == "concat"
 
 
 def _first_readers(bindings: list[relax.Binding]) -> dict[relax.Var, list[relax.Binding]]:

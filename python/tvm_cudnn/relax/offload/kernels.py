@@ -51,20 +51,25 @@ def kernels_in(offloaded: tvm.IRModule) -> Iterator[Kernel]:
             if callee in (operators.ATTENTION_CALL, operators.MATMUL_CALL):
                 yield Kernel(*place, (callee.partition(".")[2],), _results(call), _PLUGIN)
             elif compat.operator_of(call) in ("call_tir", "call_tir_inplace"):
-                yield from _kernel(place, call, mod[call.args[0]])
+                yield from _kernel(place, call.args[0], mod, _results(call))
+            elif isinstance(call, relax.Call) and isinstance(call.op, relax.GlobalVar):
+                if count := int(mod[call.op].attrs.get(segments.RESULTS, 0)):
+                    results = _results(*list(call.args)[-count:])
+                    yield from _kernel(place, call.op, mod, results)
 
 
-def _kernel(place: tuple[str, str], call: relax.Call, code: tvm.tirx.PrimFunc) -> Iterator[Kernel]:
+def _kernel(place: tuple[str, str], callee: relax.GlobalVar, mod: tvm.IRModule, results: tuple[str, ...]) -> Iterator[Kernel]:
+    code = mod[callee]
     if segments.OPERATORS in code.attrs:
         done, moves = code.attrs[segments.OPERATORS], code.attrs[segments.CHANGES_LAYOUT]
-        yield Kernel(*place, tuple(map(str, done)), _results(call), _PLUGIN, bool(moves))
+        yield Kernel(*place, tuple(map(str, done)), results, _PLUGIN, bool(moves))
     elif not relax.analysis.has_reshape_pattern(code):
-        name = re.sub(r"^fused_|\d+$", "", call.args[0].name_hint)
+        name = re.sub(r"^fused_|\d+$", "", callee.name_hint)
         owner = "the module" if code.attrs.get("tirx.is_scheduled") else "TVM"
         is_slow = remaining.is_slow(code)
-        yield Kernel(*place, (name,), _results(call), owner, "transpose" in name, is_slow)
+        yield Kernel(*place, (name,), results, owner, "transpose" in name, is_slow)
 
 
-def _results(call: relax.Call) -> tuple[str, ...]:
-    types = call.ty.fields if isinstance(call.ty, relax.TupleType) else [call.ty]
+def _results(*values: relax.Expr) -> tuple[str, ...]:
+    types = (ty for value in values for ty in getattr(value.ty, "fields", [value.ty]))
     return tuple(f"{ty.dtype}[{', '.join(map(compat.text_of, ty.shape.values))}]" for ty in types)

@@ -48,7 +48,12 @@ def prepare(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
         return function
     if may_write(function):
         return sweep(mod, function, (operands.match_types, layout.either_runtime_layout))
-    first = (upsampling.fold, operands.absorb_casts, products.attention_operator, products.attention_by_hand)
+    first = (
+        upsampling.fold,
+        operands.absorb_casts,
+        products.attention_operator,
+        products.attention_by_hand,
+    )
     function = sweep(mod, simplify(mod, function), (*_BASE, *first))
     rules = (
         linear.as_convolution,

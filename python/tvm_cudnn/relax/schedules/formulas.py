@@ -36,11 +36,15 @@ MOMENTS = ("count", "mean", "squares")
 
 @dataclass(eq=False)
 class Buffer:
-    """Dense memory. `source` is the Relax value that holds it, once there is one."""
+    """Dense memory. `source` is the Relax value that holds it, once there is one.
+
+    With `first_channel`, it stands for one slice of that value's channels, and others for the rest.
+    """
 
     dtype: str
     shape: list[Index]
     source: Any = None
+    first_channel: int | None = None
 
     @property
     def size(self) -> Index:

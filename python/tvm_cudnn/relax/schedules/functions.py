@@ -60,7 +60,7 @@ def prim_func(launch: Launch) -> tuple[tirx.PrimFunc, list[Buffer], list[relax.V
     root = s_tir.SBlockRealize([], True, s_tir.SBlock([], [], [], "root", body))
     params = [*map(tensors.get, inputs), *own.values(), *map(tensors.get, outputs)]
     attrs: dict[str, object] = {"tirx.is_scheduled": True, "op_pattern": _OPAQUE}
-    if _can_overlap():
+    if compat.current_architecture() >= 90:
         attrs["tirx.kernel_launch_params"] = [*_LAUNCH, _OVERLAP]
     return s_tir.renew_defs(tirx.PrimFunc(params, root).with_attr(attrs)), inputs, symbols, outputs
 
@@ -70,9 +70,3 @@ def _launched(extent: int | relax.Expr, tag: str, body: tirx.Stmt) -> tirx.Stmt:
     zero = tirx.const(0, "int64")
     variable, kind = tvm.ir.Var("position", "int64"), tirx.ForKind.THREAD_BINDING
     return tirx.For(variable, zero, zero + extent, kind, body, axis)
-
-
-def _can_overlap() -> bool:
-    target = tvm.target.Target.current(allow_none=True)
-    arch = "" if target is None else str(target.attrs.get("arch", ""))
-    return int("".join(filter(str.isdigit, arch)) or 0) >= 90

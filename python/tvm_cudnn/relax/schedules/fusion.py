@@ -55,8 +55,18 @@ class Kernel:
 
 
 def tensor_in(buffer: Buffer) -> Tensor:
-    axes = [ix.new_axis(extent, place) for place, extent in enumerate(buffer.shape)]
+    axes = _new_axes(buffer.shape)
     return Tensor(buffer.dtype, axes, formulas.load(buffer, loops.offset_of(axes)))
+
+
+def slice_in(buffer: Buffer, shape: list[Index]) -> Tensor:
+    axes = _new_axes(shape)
+    offset = loops.offset_in_slice(axes[:-1], axes[-1:], buffer.shape[-1])
+    return Tensor(buffer.dtype, axes, formulas.load(buffer, offset + (buffer.first_channel or 0)))
+
+
+def _new_axes(shape: list[Index]) -> list[Node]:
+    return [ix.new_axis(extent, place) for place, extent in enumerate(shape)]
 
 
 class Fusion:
@@ -152,6 +162,10 @@ class Fusion:
             dtype = formulas.wide(tensor.dtype) if combine in ("Sum", "Product") else tensor.dtype
             buffer, layout = Buffer(dtype, [tensor.size]), [a for a in axes if a not in inner]
         offset = loops.offset_of(layout)
+        if buffer.first_channel is not None:
+            channel = parts[tensor.axes[-1]]
+            pixel = layout[: -len(channel)]
+            offset = loops.offset_in_slice(pixel, channel, buffer.shape[-1]) + buffer.first_channel
         nest = Nest(tuple(axes), inner, (Store(buffer, offset, value),))
         if self._place(Kernel(nest, tensor.operators, tensor.name, changes_layout), only_if_joined):
             back: dict[Node, Index] = {}

@@ -69,6 +69,10 @@ def offset_of(axes: Sequence[Node]) -> Index:
     return ix.ravel([*map(ix.index, axes)], [*map(ix.extent_of, axes)])
 
 
+def offset_in_slice(pixel: Sequence[Node], channel: Sequence[Node], pitch: int | Index) -> Index:
+    return offset_of(pixel) * pitch + offset_of(channel)
+
+
 def positions_of(parts: Mapping[Node, Sequence[Node]]) -> dict[Node, Index]:
     return {axis: offset_of(each) for axis, each in parts.items() if each != [axis]}
 

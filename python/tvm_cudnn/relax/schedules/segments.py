@@ -8,7 +8,7 @@ from typing import Any
 from tvm import relax
 
 from tvm_cudnn.relax.ir import compat, operators
-from tvm_cudnn.relax.schedules import formulas, fusion, loops
+from tvm_cudnn.relax.schedules import formulas, fusion, loops, slices
 from tvm_cudnn.relax.schedules import index as ix
 from tvm_cudnn.relax.schedules.formulas import Buffer
 from tvm_cudnn.relax.schedules.functions import prim_func
@@ -20,6 +20,7 @@ from tvm_cudnn.relax.schedules.stages import Program
 
 # Attributes of a generated function, for the report.
 OPERATORS, CHANGES_LAYOUT = "tvm_cudnn.operators", "tvm_cudnn.changes_layout"
+RESULTS = "tvm_cudnn.results"
 _ALLOCATING_CALLS = ("call_tir", "call_dps_packed")
 
 
@@ -29,6 +30,7 @@ class Context:
 
     builder: relax.BlockBuilder
     uses: Counter[relax.Var]
+    takes_slices: bool
     sizes: Sizes = field(default_factory=Sizes)
 
 
@@ -45,12 +47,19 @@ class Segment:
         self._buffers: dict[relax.Var, Buffer] = {}
         self._views: dict[relax.Var, Buffer] = {}
         self._in_formulas: set[relax.Var] = set()
+        self._wholes: set[relax.Var] = set()
         self._count_uses(bindings)
+        self._placement = self._place(bindings if context.takes_slices else [])
         for binding in bindings:
             self._visit(binding)
         self._fusion.finish_all()
         for var in list(self._views):
             self._need(var)
+
+    @property
+    def writes_slices(self) -> bool:
+        """It does so by impure calls."""
+        return bool(self._wholes)
 
     def bindings(self, kind: type[relax.Var]) -> list[relax.Binding]:
         """`kind` is that of the variables which it adds."""
@@ -82,10 +91,27 @@ class Segment:
                 self._fresh.add(binding.var)
                 self._own_uses[binding.value.tuple_value] += 1
 
+    def _place(self, bindings: list[relax.Binding]) -> slices.Placement:
+        self._slice_uses = Counter(x for b in bindings for x in slices.slices_taken_by(b.value))
+        placement = slices.Placement(bindings, self._programs, self._buffer)
+        may_move = {
+            each.var
+            for each in bindings
+            if self._foreign_uses(each.var) == self._slice_uses[each.var]
+            and (each.var in self._programs or slices.slices_taken_by(each.value))
+        }
+        placement.choose(lambda var: self._foreign_uses(var) > 0, may_move)
+        return placement
+
+    def _foreign_uses(self, var: relax.Var) -> int:
+        return self._context.uses[var] - self._own_uses[var]
+
     def _visit(self, binding: relax.Binding) -> None:
         var, value = binding.var, binding.value
         if var in self._programs:
             inputs = [self._tensor(arg) for arg in value.args[1].fields if compat.is_tensor(arg)]
+            if var in self._placement.parts and self._join(var, inputs):
+                return
             operator = re.sub(r"^tir_|\d+$", "", value.args[0].name_hint)
             tensors = self._fusion.call(self._programs[var], inputs, operator, compat.name_of(var))
             if compat.is_tensor(var):
@@ -96,10 +122,57 @@ class Segment:
             self._define(var, replace(self._tensors[value.tuple_value][value.index]))
         else:
             if _is_a_product(value):
-                binding = relax.VarBinding(var, value := self._with_views(value))
-            for used in relax.analysis.free_vars(value):
+                binding = relax.VarBinding(var, self._with_views(value))
+            elif self._context.takes_slices and slices.slices_taken_by(value):
+                binding = self._with_slices(var, value)
+            for used in relax.analysis.free_vars(binding.value):
                 self._need(used)
             self._steps.append(binding)
+
+    def _join(self, var: relax.Var, parts: list[Tensor]) -> bool:
+        """Defines a concatenation as its parts where they lie, if they have a place together."""
+        found = [*map(slices.place_of, parts)]
+        first = self._placement.places.get(var, found[0])
+        if first is None:
+            return False
+        places = slices.places_from(first, parts)
+        if var not in self._placement.places and found != places:
+            return False
+        parts = [replace(part, name=compat.name_of(var)) for part in parts]
+        for part, old, place in zip(parts, found, places, strict=True):
+            if old != place:
+                part.operators = [*part.operators, "concatenate"]
+                self._fusion.write(part, self._slice(place))
+        for part in parts:
+            self._fusion.finish(slices.buffer_of(part))
+        whole = replace(self._buffer(first.whole), first_channel=first.start)
+        self._define(var, fusion.slice_in(whole, self._buffer(var).shape))
+        return True
+
+    def _slice(self, place: slices.Place) -> Buffer:
+        """One to write to."""
+        if place.whole not in self._wholes:
+            self._wholes.add(place.whole)
+            self._fresh.add(place.whole)
+            self._steps.append(self._binding(place.whole, compat.allocation(place.whole)))
+        return replace(self._buffer(place.whole), first_channel=place.start)
+
+    def _with_slices(self, var: relax.Var, call: relax.Call) -> relax.Binding:
+        """A convolution reads and writes slices of channels where they lie."""
+        if var in self._placement.places:
+            buffer = self._slice(self._placement.places[var])
+            self._define(var, fusion.slice_in(buffer, self._buffer(var).shape))
+        args: list[relax.Expr] = []
+        for arg in (*call.args[1].fields, var):
+            is_slice = isinstance(arg, relax.Var) and arg in self._in_formulas
+            args += self._arguments(*slices.view_of(self._tensors[arg])) if is_slice else [arg]
+        if var in self._placement.places:
+            return compat.effect(compat.name_of(var), call.args[0], args)
+        return self._binding(var, relax.call_dps_packed(call.args[0], args[:-1], call.ty))
+
+    def _arguments(self, buffer: Buffer, view: list[Index]) -> list[relax.Expr]:
+        self._fusion.finish(buffer)
+        return [relax.ShapeExpr([*map(on_host, view)]), buffer.source]
 
     def _with_views(self, call: relax.Call) -> relax.Call:
         """The plugin's products read slices and transposes where they lie."""
@@ -111,11 +184,7 @@ class Segment:
             view = None if tensor is None or has_view else _strided_view(tensor, not is_attention)
             if view is None:
                 self._give_memory_now(arg, tensor)
-            else:
-                self._fusion.finish(view[0])
-                args.append(relax.ShapeExpr([*map(on_host, view[1])]))
-                arg = view[0].source
-            args.append(arg)
+            args += [arg] if view is None else self._arguments(*view)
         return self._context.builder.normalize(relax.call_dps_packed(call.args[0], args, call.ty))
 
     def _give_memory_now(self, var: relax.Var, tensor: Tensor | None) -> None:
@@ -138,7 +207,11 @@ class Segment:
 
     def _define(self, var: relax.Var, tensor: Tensor) -> None:
         self._tensors[var] = tensor
-        if self._context.uses[var] > self._own_uses[var]:
+        place = self._placement.places.get(var)
+        if place is not None and slices.place_of(tensor) != place:
+            self._fusion.write(tensor, self._slice(place))
+        is_slice = self._slice_uses[var] and slices.place_of(tensor) and not _viewed_by(tensor)
+        if self._foreign_uses(var) > (self._slice_uses[var] if is_slice else 0):
             self._give_memory(var, tensor)
             return
         self._in_formulas.add(var)
@@ -147,7 +220,7 @@ class Segment:
 
     def _define_tuple(self, var: relax.Var, tensors: list[Tensor]) -> None:
         self._tensors[var] = tensors
-        if self._context.uses[var] > self._own_uses[var]:
+        if self._foreign_uses(var):
             fields = [type(var)(compat.name_of(var), ty) for ty in var.ty.fields]
             for each, tensor in zip(fields, tensors, strict=True):
                 self._fusion.write(tensor, buffer := self._buffer(each))
@@ -187,16 +260,20 @@ class Segment:
             is_last = any(buffer.source is not None for buffer in outputs)
             notes = {OPERATORS: kernel.operators, CHANGES_LAYOUT: kernel.changes_layout and is_last}
             name = re.sub(r"[^A-Za-z0-9]+", "_", "_".join(["cudnn", *kernel.operators[-4:]]))
+            function = function.with_attr({**notes, RESULTS: len(outputs)})
+            callee = self._context.builder.add_func(function, name)
             for buffer in (buffer for buffer in outputs if buffer.source is None):
                 shape = [*map(on_host, buffer.shape)]
                 buffer.source = kind(kernel.name, relax.TensorType(shape, buffer.dtype))
+            args = [*(buffer.source for buffer in inputs), *symbols]
             results = [buffer.source for buffer in outputs]
-            call = relax.call_tir(
-                self._context.builder.add_func(function.with_attr(notes), name),
-                [*(buffer.source for buffer in inputs), *symbols],
-                [result.ty for result in results] if len(results) > 1 else results[0].ty,
-            )
-            call = self._context.builder.normalize(call)
+            if not self._wholes.isdisjoint(results):
+                fresh = (each for each in results if each not in self._wholes)
+                bindings += [self._binding(each, compat.allocation(each)) for each in fresh]
+                bindings.append(compat.effect(kernel.name, callee, [*args, *results]))
+                continue
+            types = [result.ty for result in results] if len(results) > 1 else results[0].ty
+            call = self._context.builder.normalize(relax.call_tir(callee, args, types))
             whole = results[0] if len(results) == 1 else kind(kernel.name, call.ty)
             bindings.append(relax.VarBinding(whole, call))
             for place, result in enumerate(results if len(results) > 1 else ()):

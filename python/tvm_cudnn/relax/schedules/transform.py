@@ -25,8 +25,11 @@ class ScheduleChannelsLast:
         builder = relax.BlockBuilder(mod)
         for name, function in functions_of(mod):
             function = function if claim_on(function) else tidy(function)
-            rewriter = _Rewriter(mod, Context(builder, blocks_of(function).uses))
-            builder.update_func(name, rewriter.expression(function))
+            # Elsewhere cuDNN may well win a layer, and it would have to copy each slice.
+            takes_slices = compat.current_architecture() == 90
+            rewriter = _Rewriter(mod, Context(builder, blocks_of(function).uses, takes_slices))
+            function = rewriter.expression(function)
+            builder.update_func(name, _without_dataflow(function) if rewriter.writers else function)
         result = builder.get()
         bodies = [function for _, function in functions_of(result)]
         for name in set(mod.functions) - set(compat.find_all(bodies, tvm.ir.GlobalVar)):
@@ -35,15 +38,22 @@ class ScheduleChannelsLast:
         return result
 
 
+def _without_dataflow(function: relax.Function) -> relax.Function:
+    return relax.transform.ToNonDataflow()(tvm.IRModule({"function": function}))["function"]
+
+
 class _Rewriter:
     def __init__(self, mod: tvm.IRModule, context: Context) -> None:
         self._mod, self._context = mod, context
         self._fixed: dict[tvm.ir.GlobalVar, stages.Program] = {}
+        self.writers = 0  # The segments so far that write to slices.
 
     def expression(self, value: relax.Expr) -> relax.Expr:
         if isinstance(value, relax.Function) and not claim_on(value):
+            before = self.writers
             body = self.expression(value.body)
-            return relax.Function(value.params, body, value.ret_ty, value.is_pure, value.attrs)
+            result = relax.Function(value.params, body, value.ret_ty, value.is_pure, value.attrs)
+            return result if self.writers == before else compat.allowing_effects(result)
         if isinstance(value, relax.SeqExpr):
             return compat.typed_like(
                 value, relax.SeqExpr([*map(self._block, value.blocks)], value.body)
@@ -66,7 +76,9 @@ class _Rewriter:
             segment = list(run)
             programs = {each.var: read for each in segment if (read := self._program(each))}
             if programs and not may_write:
-                segment = Segment(self._context, segment, programs).bindings(kind)
+                scheduled = Segment(self._context, segment, programs)
+                segment = scheduled.bindings(kind)
+                self.writers += scheduled.writes_slices
             result += segment
         return type(block)(result)
 

@@ -38,6 +38,10 @@ class Plan {
   virtual int64_t prepared_bytes() const { return 0; }
   virtual void Prepare(const void* /*filter*/, void* /*prepared*/, Stream /*stream*/) const {}
 
+  /// Whether Run takes this operand as a slice of a wider tensor, whose SliceGap is in
+  /// `operands.gaps`. The answer is the same for the residual and the output.
+  virtual bool TakesSlice(Role /*role*/) const { return false; }
+
   /// Text for the store that spares the next Build a compilation. Usually empty.
   virtual std::string Compiled() const { return {}; }
 };

@@ -132,6 +132,24 @@ bool IsPlain(const Problem& problem) {
   return std::all_of(roles.begin(), roles.end(), [&](Role role) { return IsPlain(problem, role); });
 }
 
+int SliceGap(const Problem& problem, Role role) {
+  TensorDesc whole = Describe(problem, role);
+  const int64_t channels = whole.dims[1];
+  if (problem.layout != Layout::kChannelsLast || role == Role::kW ||
+      problem.formats[role].alignment != kFullAlignment ||
+      whole.elements() / channels > INT32_MAX) {
+    return 0;
+  }
+  int64_t pitch = 0;
+  for (size_t axis = 0; axis < whole.dims.size(); ++axis) {
+    if (axis != 1 && whole.dims[axis] > 1) pitch = whole.strides[axis];
+  }
+  if (pitch <= channels || pitch > INT32_MAX) return 0;
+  whole.dims[1] = pitch;
+  const bool is_aligned = pitch * SizeOf(whole.dtype) % kFullAlignment == 0;
+  return is_aligned && whole.IsDense(problem.layout) ? static_cast<int>(pitch - channels) : 0;
+}
+
 int64_t Product(const Dims& dims) {
   return std::accumulate(dims.begin(), dims.end(), int64_t{1}, std::multiplies<>());
 }

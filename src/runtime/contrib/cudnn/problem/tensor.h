@@ -15,6 +15,7 @@ inline constexpr std::array<std::string_view, 3> kPassNames = {"forward", "backw
 /// The address of each operand's first element.
 struct Operands : PerRole<void*> {
   void* prepared = nullptr;  // See Plan::Prepare.
+  PerRole<int> gaps;         // See Plan::TakesSlice.
 };
 
 /// Element offsets from a tensor's first element: its lowest, and one past its highest.
@@ -67,6 +68,10 @@ bool IsPerChannel(Role role);
 /// True if the operand is dense in the problem's layout and fully aligned, or is empty.
 bool IsPlain(const Problem& problem, Role role);
 bool IsPlain(const Problem& problem);
+
+/// If the operand is an aligned slice of the channels of a dense channels-last tensor, the elements
+/// between one pixel's last channel and the next pixel's first. Otherwise 0.
+int SliceGap(const Problem& problem, Role role);
 
 int64_t Product(const Dims& dims);
 Dims DenseStrides(const Dims& dims, Layout layout);

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "problem/dtype.h"
+#include "problem/strided.h"
 #include "registry/choose_plans.h"
 #include "registry/dispatch.h"
 #include "registry/prepared.h"
@@ -32,16 +33,15 @@ ffi::Any Convolve(Pass pass, Arguments& args) {
   const std::string_view spec = args.Text("spec");
   const SpecOptions options(pass, spec);
   const auto [first, second, output] = TensorNames(pass);
-  std::array<const DLTensor*, kRoleCount> tensors = {args.Tensor(first)};
+  std::array<const DLTensor*, kRoleCount> tensors = {args.View(first)};
   if (pass != Pass::kBackwardFilter && spec.find("prepared=true") != std::string_view::npos) {
     if (const std::optional<ffi::Tensor> constant = args.PeekTensor()) AdoptConstant(*constant);
   }
   tensors[1] = args.Tensor(second);
   size_t count = 2;
-  while (args.remaining() > 1 && count + 1 < tensors.size()) {
-    tensors.at(count++) = args.Tensor("an epilogue operand");
-  }
-  tensors.at(count++) = args.Tensor(output);
+  do {
+    tensors.at(count++) = args.View("an epilogue operand", output);
+  } while (args.remaining() > 0 && count < tensors.size());
   args.Finish();
   Dispatch(options, {tensors.data(), count}, CurrentStream(*tensors[0]));
   return {};
@@ -92,11 +92,14 @@ const DLTensor* Arguments::Tensor(std::string_view name) {
   return tensor;
 }
 
-std::optional<ffi::Shape> Arguments::ShapeIfNext() {
-  if (remaining() == 0) return std::nullopt;
-  std::optional<ffi::Shape> shape = args_[next_].try_cast<ffi::Shape>();
-  if (shape) ++next_;
-  return shape;
+const DLTensor* Arguments::View(std::string_view name, std::string_view name_if_last) {
+  std::optional<ffi::Shape> view;
+  if (remaining() > 0) view = args_[next_].try_cast<ffi::Shape>();
+  if (view) ++next_;
+  if (remaining() <= 1 && !name_if_last.empty()) name = name_if_last;
+  const DLTensor* tensor = Tensor(name);
+  if (!view) return tensor;
+  return &views_.emplace_front(*view, ViewOf(*tensor, view->data(), view->size(), name)).second;
 }
 
 std::optional<ffi::Tensor> Arguments::PeekTensor() const {

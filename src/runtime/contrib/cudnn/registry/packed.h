@@ -5,6 +5,7 @@
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/function.h>
 
+#include <forward_list>
 #include <functional>
 #include <optional>
 #include <string>
@@ -27,8 +28,8 @@ class Arguments {
   double Number(std::string_view name);
   const DLTensor* Tensor(std::string_view name);
 
-  /// Takes the next argument only if it is a shape or a list of integers.
-  std::optional<tvm::ffi::Shape> ShapeIfNext();
+  /// A tensor, or with a shape before it, what ViewOf makes of the two.
+  const DLTensor* View(std::string_view name, std::string_view name_if_last = {});
 
   /// The next argument, if it is a tensor with an owner. It stays the next.
   std::optional<tvm::ffi::Tensor> PeekTensor() const;
@@ -53,6 +54,7 @@ class Arguments {
 
   tvm::ffi::PackedArgs args_;
   int next_ = 0;
+  std::forward_list<std::pair<tvm::ffi::Shape, DLTensor>> views_;
 };
 
 /// The stream that the caller has made current for the tensor's device.

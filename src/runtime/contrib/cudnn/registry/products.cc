@@ -2,7 +2,6 @@
 
 #include "problem/batched_product.h"
 #include "problem/binding.h"
-#include "problem/strided.h"
 #include "registry/planners.h"
 #include "support/per_process.h"
 #include "tuning/policy.h"
@@ -30,17 +29,11 @@ std::shared_ptr<const BoundProduct> PlanFor(const BatchedProduct& product, DLDev
 
 tvm::ffi::Any Multiply(bool is_attention, Arguments& args) {
   const std::string_view spec = is_attention ? args.Text("spec") : "";
-  PerRole<std::optional<tvm::ffi::Shape>> views;
-  PerRole<DLTensor> viewed;
   BatchedProduct::Tensors tensors;
   Operands operands;
   const auto take = [&](Role role) {
-    const std::string_view name = NameInProduct(role, is_attention);
-    const auto& view = views[role] = args.ShapeIfNext();
-    const DLTensor& tensor = *args.Tensor(name);
-    viewed[role] = view ? ViewOf(tensor, view->data(), view->size(), name) : tensor;
-    tensors[role] = &viewed[role];
-    operands[role] = static_cast<char*>(tensor.data) + viewed[role].byte_offset;
+    tensors[role] = args.View(NameInProduct(role, is_attention));
+    operands[role] = static_cast<char*>(tensors[role]->data) + tensors[role]->byte_offset;
   };
   take(kLeft);
   take(kRight);
@@ -51,9 +44,9 @@ tvm::ffi::Any Multiply(bool is_attention, Arguments& args) {
 
   const BatchedProduct product = BatchedProduct::Bind(spec, tensors);
   if (product.count() == 0) return {};
-  const std::shared_ptr<const BoundProduct> bound = PlanFor(product, viewed[kLeft].device);
+  const std::shared_ptr<const BoundProduct> bound = PlanFor(product, tensors[kLeft]->device);
   const NamedRange range(*bound->device, is_attention ? "attention" : "matmul");
-  bound->device->Execute(bound->plan, operands, CurrentStream(viewed[kLeft]));
+  bound->device->Execute(bound->plan, operands, CurrentStream(*tensors[kLeft]));
   return {};
 }
 

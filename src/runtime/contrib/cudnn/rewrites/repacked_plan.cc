@@ -8,8 +8,11 @@ namespace {
 class RepackedPlan : public WrappedPlan {
  public:
   RepackedPlan(const Problem& repacked, const std::vector<Repack>& repacks,
-               std::shared_ptr<const Plan> inner, Device& device)
-      : WrappedPlan(std::move(inner), 0), output_(OutputOf(repacked)), device_(device) {
+               std::shared_ptr<const Plan> inner, Device& device, const PerRole<int>& gaps)
+      : WrappedPlan(std::move(inner), 0),
+        output_(OutputOf(repacked)),
+        device_(device),
+        gaps_(gaps) {
     for (const Repack& repack : repacks) {
       const int64_t bytes = AlignUp(Describe(repacked, repack.role).dense_bytes());
       if (repack.role == Role::kW && repacked.prepared) {
@@ -35,6 +38,7 @@ class RepackedPlan : public WrappedPlan {
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
     Operands copies = operands;
+    copies.gaps = gaps_;
     if (filter_) {
       copies[Role::kW] = operands.prepared;
       copies.prepared = static_cast<char*>(operands.prepared) + filter_bytes_;
@@ -66,6 +70,7 @@ class RepackedPlan : public WrappedPlan {
   std::optional<Repack> filter_;
   int64_t filter_bytes_ = 0;
   Device& device_;
+  PerRole<int> gaps_;
   PerRole<int64_t> offsets_;
 };
 
@@ -86,8 +91,9 @@ std::vector<Repack> TranspositionsTo(Layout layout, const Problem& problem) {
 }
 
 std::unique_ptr<Plan> NewRepackedPlan(const Problem& repacked, const std::vector<Repack>& repacks,
-                                      std::shared_ptr<const Plan> inner, Device& device) {
-  return std::make_unique<RepackedPlan>(repacked, repacks, std::move(inner), device);
+                                      std::shared_ptr<const Plan> inner, Device& device,
+                                      const PerRole<int>& gaps) {
+  return std::make_unique<RepackedPlan>(repacked, repacks, std::move(inner), device, gaps);
 }
 
 }  // namespace tvm_cudnn

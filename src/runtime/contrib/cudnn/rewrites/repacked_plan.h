@@ -26,9 +26,10 @@ std::vector<Repack> TranspositionsTo(Layout layout, const Problem& problem);
 
 /// Runs `inner`, a plan for `repacked`, on copies of some operands. The copies are made on every
 /// call, except for a prepared filter's. In place, `repacks` must hold both the residual and the
-/// output, or neither.
+/// output, or neither. `gaps` are those of the slices that `inner` takes as they are.
 std::unique_ptr<Plan> NewRepackedPlan(const Problem& repacked, const std::vector<Repack>& repacks,
-                                      std::shared_ptr<const Plan> inner, Device& device);
+                                      std::shared_ptr<const Plan> inner, Device& device,
+                                      const PerRole<int>& gaps = {});
 
 }  // namespace tvm_cudnn
 

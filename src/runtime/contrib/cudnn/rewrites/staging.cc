@@ -17,13 +17,15 @@ std::unique_ptr<Plan> Staging::Wrap(const Problem& problem, std::shared_ptr<cons
                                     Device& device) const {
   const Problem plain = Apply(problem).value();
   std::vector<Repack> repacks;
+  PerRole<int> gaps;
   for (const Role role : RolesOf(problem)) {
-    if (IsPlain(problem, role)) continue;
+    if (inner->TakesSlice(role)) gaps[role] = SliceGap(problem, role);
+    if (gaps[role] > 0 || IsPlain(problem, role)) continue;
     Restriding restriding{Describe(problem, role), Describe(plain, role)};
     if (role == OutputOf(problem)) std::swap(restriding.from, restriding.to);
     repacks.push_back({role, restriding});
   }
-  return NewRepackedPlan(plain, repacks, std::move(inner), device);
+  return NewRepackedPlan(plain, repacks, std::move(inner), device, gaps);
 }
 
 }  // namespace tvm_cudnn

@@ -5,8 +5,9 @@
 
 namespace tvm_cudnn {
 
-/// Copies each strided or under-aligned operand through the workspace. Declaring a low alignment to
-/// cuDNN is not enough: some of its kernels fault all the same.
+/// Copies each strided or under-aligned operand through the workspace, except for a slice that the
+/// plan takes. Declaring a low alignment to cuDNN is not enough: some of its kernels fault all the
+/// same.
 class Staging : public Rewrite {
  public:
   std::string name() const override { return "stage"; }

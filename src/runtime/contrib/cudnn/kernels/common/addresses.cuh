@@ -17,6 +17,7 @@ struct Addresses {
 
   void* operands[kRoleCount];
   void* workspace;
+  int gaps[kRoleCount];  // Between the pixels of an operand that is a slice, in elements.
 };
 
 }  // namespace tvm_cudnn::kernel

@@ -25,7 +25,7 @@ class BandStore : Tiling {
     if constexpr (kChannelsLast) {
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
-        ForEachInBand(band, [&](int, long long at, int) { Epilogue::Prefetch(operands_, at); });
+        ForEachInBand(band, [&](int, SliceOffset at, int) { Epilogue::Prefetch(operands_, at); });
       }
     }
   }
@@ -79,8 +79,10 @@ class BandStore : Tiling {
         (Columns::Outputs() == Tiling::TilesAcross() * Tiling::kTileColumns * Columns::kPhases ||
          Columns::HoldsOutput(across))) {
       body(vector,
-           tile_.image * (pixels * kOutputChannels) +
-               (kChannelsLast ? pixel * kOutputChannels + channel : channel * pixels + pixel),
+           SliceOffset{
+               tile_.image * (pixels * kOutputChannels) +
+                   (kChannelsLast ? pixel * kOutputChannels + channel : channel * pixels + pixel),
+               kChannelsLast ? static_cast<unsigned>(tile_.image) * pixels + pixel : 0},
            channel);
     }
   }

@@ -8,13 +8,32 @@
 
 namespace tvm_cudnn::kernel {
 
-template <typename Step, typename Operands, typename Channel, typename Real, int kCount>
-__device__ __forceinline__ void Apply(const Step& step, const Operands& operands, long long offset,
+/// A place in an output, or a residual, that may be a slice of a wider channels-last tensor.
+struct SliceOffset {
+  long long dense;
+  unsigned pixel;  // Counted over the whole batch.
+};
+
+template <typename Operands>
+__device__ __forceinline__ long long OffsetIn(const Operands&, Role, long long offset) {
+  return offset;
+}
+
+template <typename Operands>
+__device__ __forceinline__ long long OffsetIn(const Operands& operands, Role role, SliceOffset at) {
+  const unsigned gap = operands.gaps[static_cast<int>(role)];
+  return at.dense + static_cast<long long>(at.pixel) * gap;
+}
+
+template <typename Step, typename Operands, typename Offset, typename Channel, typename Real,
+          int kCount>
+__device__ __forceinline__ void Apply(const Step& step, const Operands& operands, Offset offset,
                                       Channel channel, bool one_channel, Real (&values)[kCount]) {
   const bool per_channel = step.role != Role::kResidual;
   Real others[kCount];
   if (step.has_operand && !(per_channel && one_channel)) {
-    LoadValues(step.type, operands[step.role], per_channel ? channel : offset, others);
+    LoadValues(step.type, operands[step.role],
+               per_channel ? channel : OffsetIn(operands, Role::kResidual, offset), others);
   } else {
     Real one[1] = {static_cast<Real>(step.number)};
     if (step.has_operand) LoadValues(step.type, operands[step.role], channel, one);
@@ -36,7 +55,7 @@ __device__ __forceinline__ void Finish(const Epilogue& epilogue, const Operands&
                                        const ForEach& for_each, const Sum& sum) {
   using Values = decltype(sum(0, 0))[kCount];
   decltype(Round(epilogue.output_type(), Values{})) results[kVectors];
-  for_each([&](int vector, long long offset, auto channel) {
+  for_each([&](int vector, auto offset, auto channel) {
     Values values;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = sum(vector, i);
@@ -45,8 +64,9 @@ __device__ __forceinline__ void Finish(const Epilogue& epilogue, const Operands&
     });
     results[vector] = Round(epilogue.output_type(), values);
   });
-  for_each([&](int vector, long long offset, auto) {
-    StoreAt(operands[epilogue.output()], offset, results[vector]);
+  for_each([&](int vector, auto offset, auto) {
+    StoreAt(operands[epilogue.output()], OffsetIn(operands, epilogue.output(), offset),
+            results[vector]);
   });
 }
 

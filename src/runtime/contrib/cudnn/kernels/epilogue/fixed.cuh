@@ -37,10 +37,11 @@ struct FixedEpilogue {
   }
 
   /// Starts the residual at `offset` on its way to the L2 cache.
-  __device__ static void Prefetch(const Addresses& operands, long long offset) {
+  __device__ static void Prefetch(const Addresses& operands, SliceOffset offset) {
     ForEachStep([&](auto step) {
       if (step.role == Role::kResidual)
-        PrefetchToL2(operands.Get<decltype(step.type)>(step.role) + offset);
+        PrefetchToL2(operands.Get<decltype(step.type)>(step.role) +
+                     OffsetIn(operands, step.role, offset));
     });
   }
 };

@@ -142,6 +142,10 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents)
 
 }  // namespace
 
-Family DenseFamily() { return {"dense", Family::kWgmma, Variants, kShapes.size()}; }
+Family DenseFamily() {
+  Family family{"dense", Family::kWgmma, Variants, kShapes.size()};
+  family.takes_slices = true;
+  return family;
+}
 
 }  // namespace tvm_cudnn

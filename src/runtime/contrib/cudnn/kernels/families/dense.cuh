@@ -35,18 +35,21 @@ struct Dense : Config {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const typename Loader::Place place(first_pixel + half * 8);
-        const long long offset = Anchor(place.Offset() + first_channel);
+        const unsigned pixel = place.Output();
+        const long long offset =
+            Anchor(static_cast<long long>(pixel) * Config::kFilters + first_channel);
         if (!place.IsOutput()) continue;
 #pragma unroll
         for (int channel = 0; channel < kTileFilters; channel += 32) {
           if (kGroupFilters % kTileFilters == 0 ||
               first_filter % kGroupFilters + channel < kGroupFilters) {
-            body((half * kTileFilters + channel) / 32, offset + channel, first_channel + channel);
+            body((half * kTileFilters + channel) / 32, SliceOffset{offset + channel, pixel},
+                 first_channel + channel);
           }
         }
       }
     };
-    for_each_output([&](int, long long offset, int) { Epilogue::Prefetch(operands, offset); });
+    for_each_output([&](int, SliceOffset offset, int) { Epilogue::Prefetch(operands, offset); });
     WgmmaLoop<Config> loop;
     loop.Run(loader, warpgroup);
     Finish<2 * kTileFilters / 32, 8>(Epilogue(), operands, for_each_output, [&](int vector, int i) {

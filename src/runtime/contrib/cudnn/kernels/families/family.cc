@@ -22,6 +22,12 @@ bool FitsIntIndices(const Problem& p) {
 
 }  // namespace
 
+TensorMapSpec TensorMapSpec::WithGap(int64_t gap) const {
+  TensorMapSpec wider = *this;
+  for (int64_t& stride : wider.byte_strides) stride += stride / dims[0] * gap;
+  return wider;
+}
+
 const std::vector<Family>& Families() {
   static const auto* const families = new std::vector<Family>{
       GroupedFamily(), GroupedGradientFamily(), FewInputsFamily(), FewOutputsFamily(),

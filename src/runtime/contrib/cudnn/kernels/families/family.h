@@ -15,6 +15,9 @@ namespace tvm_cudnn {
 
 /// An operand as TMA sees it, innermost axis first.
 struct TensorMapSpec {
+  /// For a slice whose pixels are this many elements further apart.
+  TensorMapSpec WithGap(int64_t gap) const;
+
   Role role;
   Dims dims;
   Dims byte_strides;  // From the second axis on.
@@ -95,6 +98,8 @@ struct Family {
   /// rewrite.
   bool general = false;
   std::vector<Pass> passes = {Pass::kForward};
+  /// Whether it gives `Finish` a SliceOffset, and reads an input that has a map through that alone.
+  bool takes_slices = false;
 };
 
 const std::vector<Family>& Families();

@@ -83,6 +83,10 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
 
 }  // namespace
 
-Family FewInputsFamily() { return {"few_inputs", Family::kMmaSync, Variants, kShapes.size()}; }
+Family FewInputsFamily() {
+  Family family{"few_inputs", Family::kMmaSync, Variants, kShapes.size()};
+  family.takes_slices = true;
+  return family;
+}
 
 }  // namespace tvm_cudnn

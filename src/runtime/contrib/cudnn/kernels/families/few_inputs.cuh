@@ -43,22 +43,24 @@ struct FewInputs : Config {
     const int top = tile.row + first_pixel / kColumns;
     const int left = tile.column + first_pixel % kColumns + lane / 4;
     const int first_channel = first_set * 32 + lane % 4 * 8;
-    const long long corner = Anchor((tile.image * Depth::kOutputs + tile.slice) *
-                                        (Height::kOutputs * Width::kOutputs * kFilters) +
+    const long long plane = tile.image * Depth::kOutputs + tile.slice;
+    const unsigned pixel = (plane * Height::kOutputs + top) * Width::kOutputs + left;
+    const long long corner = Anchor(plane * (Height::kOutputs * Width::kOutputs * kFilters) +
                                     ((top * Width::kOutputs + left) * kFilters + first_channel));
     const auto for_each_output = [&](const auto& body) {
 #pragma unroll
       for (int i = 0; i < kBands * 2; ++i) {
         const int row = i * 8 / kColumns;
         const int column = i * 8 % kColumns;
+        const int further = row * Width::kOutputs + column;
 #pragma unroll
         for (int set = 0; set < kSets; ++set) {
           const int channel = first_channel + set * 32;
           if ((Height::kOutputs % kRows == 0 || top + row < Height::kOutputs) &&
               (Width::kOutputs % kColumns == 0 || left + column < Width::kOutputs) &&
               (kFilters == Loader::kFilterSets * 32 || channel < kFilters)) {
-            body(i * kSets + set, corner + ((row * Width::kOutputs + column) * kFilters + set * 32),
-                 channel);
+            body(i * kSets + set,
+                 SliceOffset{corner + (further * kFilters + set * 32), pixel + further}, channel);
           }
         }
       }

@@ -217,17 +217,25 @@ constexpr const char* kSource = "#include \"kernels/families/tiled.cuh\"\n";
 }  // namespace
 
 Family TiledFamily() {
-  return {"tiled",          Family::kWgmma,
-          Variants<true>,   kShapes.size(),
+  return {"tiled",
+          Family::kWgmma,
+          Variants<true>,
+          kShapes.size(),
           kSource,
-          /*general=*/true, {Pass::kForward, Pass::kBackwardData}};
+          /*general=*/true,
+          {Pass::kForward, Pass::kBackwardData},
+          /*takes_slices=*/true};
 }
 
 Family TiledMmaFamily() {
-  return {"tiled_mma",      Family::kMmaSync,
-          Variants<false>,  kShapes.size(),
+  return {"tiled_mma",
+          Family::kMmaSync,
+          Variants<false>,
+          kShapes.size(),
           kSource,
-          /*general=*/true, {Pass::kForward, Pass::kBackwardData}};
+          /*general=*/true,
+          {Pass::kForward, Pass::kBackwardData},
+          /*takes_slices=*/true};
 }
 
 }  // namespace tvm_cudnn

@@ -87,6 +87,7 @@ class LoadedLaunch {
   void Run(const Operands& operands, void* workspace, Stream stream) const {
     kernel::Addresses addresses{{}, workspace};
     std::copy(operands.items.begin(), operands.items.end(), addresses.operands);
+    std::copy(operands.gaps.items.begin(), operands.gaps.items.end(), addresses.gaps);
     std::array<CUtensorMap, kMostTensorMaps> maps;
     for (size_t i = 0; i < maps_.size(); ++i) maps.at(i) = maps_[i].For(operands);
     std::array<void*, 1 + kMostTensorMaps> arguments = {&addresses, &maps[0], &maps[1]};
@@ -101,14 +102,16 @@ class LoadedLaunch {
 
 class ProgramPlan : public Plan {
  public:
-  ProgramPlan(std::string fingerprint, std::string cubin, const Variant& variant, bool prepares,
-              const std::vector<int>& extents, const Environment& gpu)
+  ProgramPlan(std::string fingerprint, std::string cubin, const Program& program, bool prepares,
+              const Environment& gpu)
       : fingerprint_(std::move(fingerprint)),
         cubin_(std::move(cubin)),
-        workspace_bytes_(variant.workspace_bytes),
-        prepares_(prepares) {
+        workspace_bytes_(program.variant().workspace_bytes),
+        prepares_(prepares),
+        slices_(program.slices()) {
+    const Variant& variant = program.variant();
     const LoadedCubin loaded(cubin_);
-    if (!extents.empty()) loaded.SetConstants("run_time_extents", extents);
+    if (!program.extents().empty()) loaded.SetConstants("run_time_extents", program.extents());
     for (size_t i = 0; i < variant.launches.size(); ++i) {
       launches_.emplace_back(loaded, Program::EntryOf(variant, i), variant.launches[i], gpu);
     }
@@ -116,6 +119,7 @@ class ProgramPlan : public Plan {
 
   int64_t workspace_bytes() const override { return prepares_ ? 0 : workspace_bytes_; }
   int64_t prepared_bytes() const override { return prepares_ ? workspace_bytes_ : 0; }
+  bool TakesSlice(Role role) const override { return slices_[role]; }
 
   void Prepare(const void* filter, void* prepared, Stream stream) const override {
     Operands operands;
@@ -138,6 +142,7 @@ class ProgramPlan : public Plan {
   std::string cubin_;
   int64_t workspace_bytes_;
   bool prepares_;
+  PerRole<bool> slices_;
   std::vector<LoadedLaunch> launches_;
 };
 
@@ -158,6 +163,9 @@ Program::Program(const Problem& problem, const Family& family, Variant variant)
     parameters.resize(1 + launch.maps.size(), "TensorMap");
     source_ += EntrySource(EntryOf(variant_, i), config, launch, parameters);
   }
+  if (!family.takes_slices) return;
+  slices_[OutputOf(problem)] = slices_[Role::kResidual] = true;
+  for (const TensorMapSpec& map : variant_.launches.back().maps) slices_[map.role] = true;
 }
 
 std::string Program::EntryOf(const Variant& variant, size_t launch) {
@@ -178,8 +186,7 @@ std::unique_ptr<Plan> Program::Load(const Environment& gpu, const std::string& c
   std::string cubin = compiled.rfind(fingerprint, 0) == 0
                           ? std::string(tvm::ffi::Base64Decode(compiled.substr(fingerprint.size())))
                           : Compile(gpu.compute_capability);
-  return std::make_unique<ProgramPlan>(fingerprint, std::move(cubin), variant_, prepares_, extents_,
-                                       gpu);
+  return std::make_unique<ProgramPlan>(fingerprint, std::move(cubin), *this, prepares_, gpu);
 }
 
 }  // namespace tvm_cudnn

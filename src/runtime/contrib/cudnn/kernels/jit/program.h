@@ -20,6 +20,9 @@ class Program {
   /// Those that the kernels read at run time.
   const std::vector<int>& extents() const { return extents_; }
 
+  /// The operands that may be slices.
+  const PerRole<bool>& slices() const { return slices_; }
+
   /// The name of a launch's kernel, which profiling tools show.
   static std::string EntryOf(const Variant& variant, size_t launch);
 
@@ -36,6 +39,7 @@ class Program {
   bool needs_wgmma_;
   bool prepares_;
   std::vector<int> extents_;
+  PerRole<bool> slices_;
 };
 
 }  // namespace tvm_cudnn

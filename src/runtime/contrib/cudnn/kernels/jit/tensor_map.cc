@@ -24,10 +24,18 @@ void MendSmallTensor(const TensorMapSpec& spec, CUtensorMap& map) {
   }
 }
 
-}  // namespace
+// The L2 cache fetches ahead, which in a narrow slice would bring the other slices' channels.
+CUtensorMapL2promotion PromotionFor(const TensorMapSpec& spec) {
+  const int64_t bytes = spec.dims[0] * spec.element_bytes;
+  if (bytes == spec.byte_strides[0] || bytes % 256 == 0) return CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+  return bytes >= 128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_64B;
+}
 
-TensorMap::TensorMap(const TensorMapSpec& spec) : role_(spec.role) {
-  alignas(kFullAlignment) static char stand_in;
+CUtensorMap Encode(const TensorMapSpec& spec, void* data) {
+  static auto* const encode_tiled =
+      DriverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  static auto* const encode_im2col =
+      DriverFunction<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
   const auto dims = As<cuuint64_t>(spec.dims);
   const auto strides = As<cuuint64_t>(spec.byte_strides);
   const auto box = As<cuuint32_t>(spec.box);
@@ -40,26 +48,34 @@ TensorMap::TensorMap(const TensorMapSpec& spec) : role_(spec.role) {
                        : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                          : CU_TENSOR_MAP_SWIZZLE_32B;
   constexpr auto kInterleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
-  constexpr auto kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
   constexpr auto kZeroFill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+  CUtensorMap map{};
   if (spec.lower.empty()) {
-    CheckDriver(DriverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled")(
-        &map_, type, dims.size(), &stand_in, dims.data(), strides.data(), box.data(), steps.data(),
-        kInterleave, swizzle, kPromotion, kZeroFill));
+    CheckDriver(encode_tiled(&map, type, dims.size(), data, dims.data(), strides.data(), box.data(),
+                             steps.data(), kInterleave, swizzle, PromotionFor(spec), kZeroFill));
   } else {
-    CheckDriver(DriverFunction<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col")(
-        &map_, type, dims.size(), &stand_in, dims.data(), strides.data(),
-        As<int>(spec.lower).data(), As<int>(spec.upper).data(), box[0], box[1], steps.data(),
-        kInterleave, swizzle, kPromotion, kZeroFill));
+    CheckDriver(encode_im2col(&map, type, dims.size(), data, dims.data(), strides.data(),
+                              As<int>(spec.lower).data(), As<int>(spec.upper).data(), box[0],
+                              box[1], steps.data(), kInterleave, swizzle, PromotionFor(spec),
+                              kZeroFill));
   }
-  MendSmallTensor(spec, map_);
+  MendSmallTensor(spec, map);
+  return map;
 }
+
+alignas(kFullAlignment) char stand_in;
+
+}  // namespace
+
+TensorMap::TensorMap(const TensorMapSpec& spec) : spec_(spec), map_(Encode(spec, &stand_in)) {}
 
 CUtensorMap TensorMap::For(const Operands& operands) const {
   static auto* const replace =
       DriverFunction<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
+  const int gap = operands.gaps[spec_.role];
+  if (gap > 0) return Encode(spec_.WithGap(gap), operands[spec_.role]);
   CUtensorMap map = map_;
-  CheckDriver(replace(&map, operands[role_]));
+  CheckDriver(replace(&map, operands[spec_.role]));
   return map;
 }
 

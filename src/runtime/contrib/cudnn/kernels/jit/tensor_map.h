@@ -15,8 +15,8 @@ class TensorMap {
   CUtensorMap For(const Operands& operands) const;
 
  private:
-  Role role_;
-  CUtensorMap map_{};
+  TensorMapSpec spec_;
+  CUtensorMap map_;
 };
 
 }  // namespace tvm_cudnn

@@ -38,9 +38,8 @@ struct TmaLoader : Config {
       return column < Width::kOutputs && row < Height::kOutputs && image < Config::Batch::kValue;
     }
 
-    __device__ long long Offset() const {
-      return static_cast<long long>((image * Height::kOutputs + row) * Width::kOutputs + column) *
-             kFilters;
+    __device__ unsigned Output() const {
+      return (image * Height::kOutputs + row) * Width::kOutputs + column;
     }
 
     int column, row, image;
