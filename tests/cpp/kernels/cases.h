@@ -177,6 +177,7 @@ inline Problem WithSlices(Problem problem) {
     whole[1] = (whole[1] / 16 + ++more) * 16;
     problem.formats[role].strides = DenseStrides(whole, Layout::kChannelsLast);
   }
+  if (problem.in_place) problem.formats[Role::kResidual] = problem.formats[OutputOf(problem)];
   return problem;
 }
 
