@@ -58,8 +58,8 @@ def test_the_plugins_schedules_run_between_legalization_and_tvms_fusion():
     stock = pass_names(relax.pipeline.legalize_passes(cuda_target()))
     ours = pass_names(relax.pipeline.legalize_passes(cuda_target("cudnn")))
     assert [name for name in ours if name in stock] == stock
-    assert ours[-5:-1] == ["ScheduleChannelsLast", "FuseOps", "FuseTIR", "ApplyDefaultSchedule"]
-    assert ours[-1] == "tvm_cudnn.ChoosePlansFirst"
+    assert ours[-4:] == ["ScheduleChannelsLast", "FuseOps", "FuseTIR", "ApplyDefaultSchedule"]
+    assert ours[0] == "tvm_cudnn.ChoosePlansFirst"  # Before slices change the calls' operands.
     assert ours.index("LowerChannelsLast") < ours.index("LegalizeOps")
 
 
