@@ -14,6 +14,7 @@ from graphs import run_on
 from torch import nn
 from torch.nn import functional as F
 
+import tvm_cudnn
 from tvm_cudnn.relax import from_pytorch, offload_report, to_float16
 
 DEVICES = pytest.mark.parametrize(
@@ -94,7 +95,8 @@ def test_sampling_on_a_grid_that_leaves_the_image(mode, padding, aligns, device)
     def warp(x):
         return F.grid_sample(x, 3 * x[:, :2, :5].permute(0, 2, 3, 1), mode, padding, aligns)
 
-    check(Between(warp), (2, 4, 7, 6), device)
+    with tvm_cudnn.settings(allow_tf32=False):  # Sampling magnifies an error in the grid.
+        check(Between(warp), (2, 4, 7, 6), device)
 
 
 @DEVICES
