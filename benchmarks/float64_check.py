@@ -98,10 +98,12 @@ def _random_input(case: Case, name: str, device: str) -> torch.Tensor:
     operand, terms = case.operands[name], max(case.sum_length, 1)
     tensor = torch.empty(operand.shape, dtype=getattr(torch, operand.dtype), device=device)
     if not tensor.is_floating_point():
-        saturates = case.problem.out_dtype == "int8" and "scale" not in case.inputs
-        return tensor.random_(-3, 4) if saturates else tensor.random_(-128, 128)
+        saturates = case.problem.out_dtype.endswith("int8") and "scale" not in case.inputs
+        lowest, count = (-3, 7) if saturates else (-128, 256)
+        lowest = lowest if tensor.is_signed() else 0
+        return tensor.random_(lowest, lowest + count)
     if name == "scale":
-        unit = 64 / 74**2 / math.sqrt(terms) if case.problem.dtype == "int8" else 1
+        unit = 64 / 74**2 / math.sqrt(terms) if "int8" in case.problem.dtype else 1
         return tensor.uniform_(unit / 2, unit)
     return tensor.normal_(std=terms**-0.25 if name in case.inputs[:2] else 1)
 
@@ -109,7 +111,7 @@ def _random_input(case: Case, name: str, device: str) -> torch.Tensor:
 def _margins(case: Case, got: torch.Tensor, want: torch.Tensor, transform: bool) -> torch.Tensor:
     """Each element's error over its tolerance."""
     if got.is_floating_point():
-        tolerance = max(_TOLERANCES[case.problem.dtype], _TOLERANCES[case.problem.out_dtype])
+        tolerance = max(_TOLERANCES.get(case.problem.dtype, 0), _TOLERANCES[case.problem.out_dtype])
         tolerance *= 10 if transform or "accumulate=float16" in case.spec else 1
         if case.problem.dtype != "float64":
             tolerance += case.sum_length * 2**-27  # Tensor cores truncate each partial sum.
@@ -142,6 +144,8 @@ def judge(case: Case, tensors: Tensors, transform: bool) -> tuple[str | None, fl
 def check(line: str, device: str, seed: int) -> Verdict:
     """Runs a problem under the settings in force, on random data, over a poisoned output."""
     case = Case(tvm_cudnn.Problem.parse(line))
+    if "pad_value" in case.spec or case.problem.dtype.startswith("float8"):
+        raise ValueError("this reference has no pad_value and no FP8: use tvm-cudnn run")
     torch.manual_seed(seed)
     tensors = {name: _random_input(case, name, device) for name in case.inputs}
     output = case.operands[case.output]

@@ -16,12 +16,12 @@ namespace tvm_cudnn {
 
 using Dims = std::vector<int64_t>;
 
-enum class DType { kFloat32, kFloat16, kBFloat16, kInt8, kInt32, kFloat64 };
+enum class DType { kFloat32, kFloat16, kBFloat16, kInt8, kInt32, kFloat64, kUInt8, kFloat8 };
 enum class Pass { kForward, kBackwardData, kBackwardFilter };
 enum class Layout { kChannelsFirst, kChannelsLast };
 
-/// One step of an epilogue. `value` is leaky_relu's slope, elu's alpha, or a scale that needs no
-/// operand.
+/// One step of an epilogue. `value` is its number, such as leaky_relu's slope, or a scale that
+/// needs no operand.
 struct Step {
   StepKind kind;
   std::optional<double> value = std::nullopt;
@@ -46,8 +46,8 @@ struct Format {
 };
 
 /// Everything that the choice of a plan depends on. `c` and `size` describe x, and `k` describes y,
-/// in every pass. `dtype` is the type of the pass's two inputs, and the epilogue applies to its
-/// output. A transposed convolution is a backward_data pass.
+/// in every pass. `dtype` is the type of the pass's two inputs, except that uint8 takes an int8
+/// filter. The epilogue applies to its output. A transposed convolution is a backward_data pass.
 struct Problem {
   /// Reads a line such as "n=1 c=8 k=8 size=9x9 filter=3x3". Throws ValueError or TypeError.
   static Problem Parse(std::string_view text);
@@ -80,6 +80,7 @@ struct Problem {
   bool in_place = false;  // The residual is the output itself.
   PerRole<Format> formats;
   bool prepared = false;  // The filter's values are fixed, so a plan may pack them once.
+  int64_t pad_value = 0;  // What the padding of an integer x holds: its zero point.
 };
 
 inline bool operator==(const Problem& a, const Problem& b) { return a.ToString() == b.ToString(); }

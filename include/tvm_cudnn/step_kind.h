@@ -21,8 +21,10 @@ enum class StepKind {
   kElu,
   kMish,
   kPrelu,
+  kShift,
+  kQuantize,
 };
-inline constexpr int kStepKindCount = static_cast<int>(StepKind::kPrelu) + 1;
+inline constexpr int kStepKindCount = static_cast<int>(StepKind::kQuantize) + 1;
 
 }  // namespace tvm_cudnn
 

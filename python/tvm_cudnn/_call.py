@@ -11,9 +11,9 @@ import tvm_ffi
 from tvm_cudnn import _arrays, _core
 from tvm_cudnn._geometry import Axes, Axis, Padding, integer, integers, read_axes, sizes
 
-# For each Python function: its pass, its two inputs, and what else decides its result's shape.
+# For each Python function: its pass, its two inputs, and the one argument that only it has.
 FUNCTIONS = {
-    "conv": ("forward", "x", "w", ""),
+    "conv": ("forward", "x", "w", "pad_value"),
     "conv_transpose": ("backward_data", "x", "w", "output_padding"),
     "conv_backward_data": ("backward_data", "dy", "w", "input_shape"),
     "conv_backward_filter": ("backward_filter", "dy", "x", "filter_shape"),
@@ -129,6 +129,8 @@ def describe(
     factor = None if isinstance(scale, bool) else scale
     steps, operands = _epilogue(epilogue, activation, given, factor)
     keys = f"groups={groups} layout={layout} epilogue={steps}"
+    if function == "conv" and extra != () and integer("pad_value", extra, lowest=-128):
+        keys += f" pad_value={int(extra)}"
     if accumulate is not None:
         keys += f" accumulate={_word('accumulate', _arrays.dtype_name(accumulate))}"
     is_fixed = function == "conv" and axes[0].pad is not None

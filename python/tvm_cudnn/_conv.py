@@ -76,6 +76,7 @@ def conv(
     accumulate: object = None,
     out_dtype: object = None,
     out: Any = None,
+    pad_value: int = 0,
 ) -> Any:
     """activation(conv(x, w) * scale + bias + residual), as an array of x's library and device.
 
@@ -83,9 +84,9 @@ def conv(
     where the filter's input channels come last too. `padding` is an int, "valid", "same", or an int
     or a (before, after) pair for each axis. `scale` is a number or has one value a channel.
     `epilogue`, such as "bias+silu+residual", gives the steps another order. `slope` has one value a
-    channel, for the activation "prelu".
+    channel, for the activation "prelu". `pad_value` is what the padding of an integer x holds.
     """
-    options = (None, stride, padding, dilation, groups, layout, accumulate, out_dtype)
+    options = (pad_value, stride, padding, dilation, groups, layout, accumulate, out_dtype)
     return run("conv", x, w, options, out, activation, epilogue, scale, bias, residual, slope)
 
 

@@ -20,7 +20,7 @@ def put(array, device):
 
 
 def poisoned(shape, dtype, device):
-    return put(np.full(shape, 77 if dtype.startswith("int") else np.nan).astype(dtype), device)
+    return put(np.full(shape, 77 if "int" in dtype else np.nan).astype(dtype), device)
 
 
 def shape_of(outer, channels, spatial, channels_last):

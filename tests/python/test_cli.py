@@ -120,7 +120,7 @@ def test_explain_shows_the_candidates_or_why_there_is_no_plan(command):
     ("words", "message"),
     [
         (["run", "n=1 c=4"], "k is missing"),
-        (["run", f"{LINE} dtype=uint8"], "'uint8' is not one of"),
+        (["run", f"{LINE} dtype=int16"], "'int16' is not one of"),
         (["run", "absent.txt"], "absent.txt: No such file"),
         (["run", LINE, "--seed", "-1"], "--seed"),
         (["run", LINE, "--verify", "maybe"], "valid values are true, false"),

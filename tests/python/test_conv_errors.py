@@ -24,7 +24,7 @@ X, W = ones(1, 4, 6, 6), ones(4, 4, 1, 1)
         (dict(w=ones(4, 3, 1, 1)), ValueError, r"w has shape \(4, 3, 1, 1\)"),
         (dict(w=ones(4, 4, 7, 1)), ValueError, "filter w spans 7"),
         (dict(w=ones(3, 2, 1, 1), groups=2), ValueError, "groups=2 must divide"),
-        (dict(x=X.astype("uint8")), TypeError, "type: 'uint8'"),
+        (dict(x=X.astype("int16")), TypeError, "type: 'int16'"),
         (dict(w=W.astype("float16")), TypeError, "w is float16, but x is float32"),
         (dict(bias=ones(5)), ValueError, "bias has shape"),
         (dict(bias=ones(1, 1, 1, 4)), ValueError, "bias has shape"),

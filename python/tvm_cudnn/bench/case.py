@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tvm_cudnn import _core
 from tvm_cudnn._core import Problem
 
-_SPEC_KEYS = ("stride", "pad", "dilation", "groups", "layout", "epilogue", "accumulate", "flip")
+_SPEC_KEYS = "stride pad pad_value dilation groups layout epilogue accumulate flip".split()
 
 
 class Operand(NamedTuple):
@@ -63,8 +63,8 @@ class Case:
 
     def refusal(self) -> str | None:
         """Why PyTorch and XLA are not given this problem."""
-        if self.problem.dtype.startswith("int"):
-            return "it is measured on floating-point types only"
+        if self.operands[self.inputs[0]].item_bytes == 1:
+            return "it is measured on floating-point types only, of 16 bits or more"
         if any(operand.dtype != self.problem.dtype for operand in self.operands.values()):
             return "it is measured with all operands in one type only"
         return None

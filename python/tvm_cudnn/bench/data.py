@@ -33,6 +33,8 @@ _STEPS: dict[str, Callable[[Array, Any], Any]] = {
     "hardsigmoid": lambda v, _: np.clip(v / 6 + 0.5, 0, 1),
     "elu": lambda v, alpha: np.where(v < 0, alpha * np.expm1(np.minimum(v, 0)), v),
     "mish": lambda v, _: v * np.tanh(np.logaddexp(v, 0)),
+    "shift": np.add,
+    "quantize": lambda v, zero: np.clip(np.rint(v), -zero, 255 - zero),
     "prelu": lambda v, slope: np.where(v < 0, v * slope, v),
 }
 

@@ -30,6 +30,8 @@ STEPS: dict[str, Callable[[torch.Tensor, Any], torch.Tensor]] = {
     "hardsigmoid": lambda y, _: functional.hardsigmoid(y, inplace=True),
     "elu": lambda y, alpha: functional.elu_(y, alpha),
     "mish": lambda y, _: functional.mish(y, inplace=True),
+    "shift": lambda y, term: y + term,
+    "quantize": lambda y, zero: y.round().clamp(-zero, 255 - zero),
     "prelu": lambda y, slope: functional.prelu(y, slope.flatten().to(y.dtype)),
 }
 

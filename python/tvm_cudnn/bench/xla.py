@@ -34,6 +34,8 @@ _STEPS: dict[str, Callable[[Any, Any], Any]] = {
     "hardsigmoid": lambda y, _: jax.nn.hard_sigmoid(y),
     "elu": jax.nn.elu,
     "mish": lambda y, _: jax.nn.mish(y),
+    "shift": lambda y, term: y + term,
+    "quantize": lambda y, zero: y.round().clip(-zero, 255 - zero),
     "prelu": jax.nn.leaky_relu,
 }
 

@@ -155,6 +155,30 @@ inline std::vector<Case> Cases() {
            "n=2 c=24 k=16 size=10x24 filter=3x4 pad=1x2:1 dtype=bfloat16" + back}) {
     cases.insert(cases.end(), {{"tiled", problem}, {"tiled_mma", problem}});
   }
+  const std::string requantize = " layout=NHWC epilogue=scale+bias";
+  const std::string join = "+quantize(101)+scale(0.75)+residual+shift(-3.5)";
+  for (const std::string& problem : std::vector<std::string>{
+           "n=2 c=48 k=80 size=19x23 filter=3x3 pad=1 dtype=uint8" + requantize + join,
+           "n=2 c=3 k=40 size=29x31 filter=7x7 stride=2 pad=3 pad_value=-14 dtype=int8" +
+               requantize,
+           "n=2 c=22 k=13 size=4x9x11 filter=3 pad=1 pad_value=200 dtype=uint8 out_dtype=int32",
+           "n=2 c=32 k=24 size=9x14 filter=4x4 stride=2 pad=1 dtype=int8 layout=NHWC "
+           "out_dtype=float16" +
+               back,
+           "n=1 c=176 k=72 size=11x13 filter=3x3 pad=1 dtype=fp8 out_dtype=bfloat16" + requantize,
+           "n=2 c=20 k=24 size=9x24 filter=3x2 dtype=fp8 epilogue=scale(8)+residual"}) {
+    cases.insert(cases.end(), {{"tiled", problem}, {"tiled_mma", problem}});
+  }
+  cases.insert(
+      cases.end(),
+      {{"dense", "n=3 c=160 k=96 size=19x23 filter=3x3 pad=1 dtype=uint8" + requantize + join},
+       {"dense",
+        "n=3 c=64 k=128 size=21x17 filter=1x1 stride=2 layout=NHWC dtype=int8 out_dtype=int32"},
+       {"grouped", "n=2 c=40 k=40 groups=40 size=19x13 filter=3x3 pad=1 dtype=uint8" + requantize},
+       {"grouped",
+        "n=2 c=6 k=6 groups=6 size=3x9x11 filter=3x7x7 pad=1x3x3 pad_value=-100 layout=NDHWC "
+        "dtype=int8 out_dtype=float32"},
+       {"grouped", "n=2 c=5 k=5 groups=5 size=17x29 filter=3x5 pad=2 dtype=fp8 epilogue=bias"}});
   return cases;
 }
 

@@ -81,7 +81,7 @@ TEST(ProblemText, AMistakeIsAValueErrorThatNamesIt) {
 }
 
 TEST(ProblemText, AMistakeInATypeIsATypeError) {
-  EXPECT_ERROR(TypeError, Problem::Parse(kBase + "dtype=uint8"), "dtype: 'uint8'");
+  EXPECT_ERROR(TypeError, Problem::Parse(kBase + "dtype=int16"), "dtype: 'int16'");
   EXPECT_ERROR(TypeError, Problem::Parse(kBase + "dtype=int32"), "x is int32");
   EXPECT_ERROR(TypeError, Problem::Parse(kBase + "out_dtype=int8"), "y cannot be int8");
   EXPECT_ERROR(TypeError, Problem::Parse(kBase + "accumulate=float16"), "accumulate cannot");

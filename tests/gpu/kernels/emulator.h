@@ -20,6 +20,7 @@
 #define TVM_CUDNN_KERNELS_PTX_MEMORY_CUH_
 #define TVM_CUDNN_KERNELS_PTX_MMA_CUH_
 #define TVM_CUDNN_KERNELS_PTX_TMA_CUH_
+#define TVM_CUDNN_KERNELS_PTX_WGMMA_BYTES_CUH_
 #define TVM_CUDNN_KERNELS_PTX_WGMMA_CUH_
 
 #include "emulated_launch.h"
@@ -95,6 +96,8 @@ static unsigned RoundToTf32(unsigned word) {
 
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 
+static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+
 static float Widen(Float32, const unsigned* words, int i) { return __uint_as_float(words[i]); }
 static float Widen(BFloat16, const unsigned* words, int i) {
   return __uint_as_float(words[i / 2] >> i % 2 * 16 << 16);
@@ -115,6 +118,14 @@ static unsigned Narrow(BFloat16, float first, float second) {
   };
   return round(first) | round(second) << 16;
 }
+
+static int Narrow(Int32, double value) { return fmin(fmax(rint(value), INT32_MIN), INT32_MAX); }
+
+}  // namespace tvm_cudnn::kernel
+
+#include "kernels/ptx/bytes.cuh"
+
+namespace tvm_cudnn::kernel {
 
 static void SyncGridDependency() { has_synced[threadIdx.x] = true; }
 
@@ -165,14 +176,15 @@ void LdMatrix(unsigned (&words)[4], const void* row) {
 }
 
 template <typename Type>
-void Mma(Type type, float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+void Mma(Type type, typename Type::Sum (&sums)[4], const unsigned (&a)[4], unsigned b0,
+         unsigned b1) {
   constexpr int kPerWord = 4 / sizeof(typename Type::Bits);
   struct Fragments {
-    float a[4 * kPerWord], b[2 * kPerWord];
+    typename Type::Sum a[4 * kPerWord], b[2 * kPerWord];
   } own;
   const unsigned b[2] = {b0, b1};
   for (int i = 0; i < 4 * kPerWord; ++i) own.a[i] = Widen(type, a, i);
-  for (int i = 0; i < 2 * kPerWord; ++i) own.b[i] = Widen(type, b, i);
+  for (int i = 0; i < 2 * kPerWord; ++i) own.b[i] = Widen(typename Type::Weight(), b, i);
   const Fragments* warp = Gather(own);
   const unsigned lane = threadIdx.x % 32;
   for (int i = 0; i < 4; ++i) {
@@ -284,8 +296,8 @@ constexpr unsigned kMostWgmmas = 1024;
 
 static struct WgmmaQueue {
   struct {
-    void (*run)(float* sums, uint64_t a, uint64_t b);
-    float* sums;
+    void (*run)(void* sums, uint64_t a, uint64_t b);
+    void* sums;
     uint64_t a, b;
     unsigned group;
   } items[kMostWgmmas];
@@ -308,18 +320,23 @@ static const unsigned* RowOf(uint64_t descriptor, unsigned row, unsigned half) {
 
 static void WgmmaFence() {}
 static void WgmmaCommit() { ++wgmmas[threadIdx.x].groups; }
-static float AfterWait(float& sum) { return sum; }
 
-template <typename Type, int kCount>
-void Wgmma(Type, float (&sums)[kCount], uint64_t a, uint64_t b) {
-  const auto run = [](float* sums, uint64_t a, uint64_t b) {
+template <typename Sum>
+Sum AfterWait(Sum& sum) {
+  return sum;
+}
+
+template <typename Type, typename Sum, int kCount>
+void Wgmma(Type, Sum (&sums)[kCount], uint64_t a, uint64_t b) {
+  const auto run = [](void* sums, uint64_t a, uint64_t b) {
     const unsigned row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
     for (int i = 0; i < kCount * 2; ++i) {
       const unsigned column = i / 8 * 8 + threadIdx.x % 4 * 2 + i / 2 % 2;
       const unsigned* left = RowOf(a, row + i / 4 % 2 * 8, i % 2);
       const unsigned* right = RowOf(b, column, i % 2);
       for (int k = 0; k < 16 / sizeof(typename Type::Bits); ++k) {
-        sums[i / 2] += Widen(Type(), left, k) * Widen(Type(), right, k);
+        static_cast<Sum*>(sums)[i / 2] +=
+            Sum(Widen(Type(), left, k) * Widen(typename Type::Weight(), right, k));
       }
     }
   };

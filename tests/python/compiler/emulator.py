@@ -65,10 +65,16 @@ class _Redirect(relax.PyExprMutator):
             return relax.call_dps_packed("emulated.poison", [], call.ty)
         if name == "call_tir" and call.args[0] in self.kernels:
             target = f"emulated.{call.args[0].name_hint}"
-            return relax.Call(tvm.ir.Op.get("relax.call_dps_packed"), [relax.ExternFunc(target), call.args[1]], ty_args=call.ty_args)
+            return relax.Call(
+                tvm.ir.Op.get("relax.call_dps_packed"),
+                [relax.ExternFunc(target), call.args[1]],
+                ty_args=call.ty_args,
+            )
         if call.op in self.kernels:
             self.kernels[call.op].writes_slices = True
-            return compat.effect("_", relax.ExternFunc(f"emulated.{call.op.name_hint}"), call.args).value
+            return compat.effect(
+                "_", relax.ExternFunc(f"emulated.{call.op.name_hint}"), call.args
+            ).value
         return call
 
 

@@ -1,4 +1,4 @@
-"""Layers that write to and read from slices of one buffer, in place of concatenating and splitting."""
+"""Layers that write to and read from slices of one buffer, with no copy to join or split."""
 
 from random import Random
 
@@ -102,7 +102,9 @@ def test_slices_follow_symbolic_extents(device):
     n, height = (tvm.ir.Var(name, "int64") for name in ("n", "height"))
     types = [relax.TensorType((n, 8, height, 1), "float32")]
     for shape in (3, 8, 5, 1), (1, 8, 1, 1):
-        mod = check(lambda: network(lambda x: pyramid(dense_block(x))), *random(shape), device, types)
+        mod = check(
+            lambda: network(lambda x: pyramid(dense_block(x))), *random(shape), device, types
+        )
     assert "concatenate" not in operators_between(mod)
 
 

@@ -1,15 +1,18 @@
 """Which Relax convolutions the runtime can take, and how their attributes read as a spec."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from tvm import relax
 
 from tvm_cudnn import _core
-from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir import compat, quantization
 
 FORWARD_OPS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 OPS = (*FORWARD_OPS, *(f"{op}_transpose" for op in FORWARD_OPS))
 FORWARD, BACKWARD_DATA = "tvm_cudnn.conv.forward", "tvm_cudnn.conv.backward_data"
+# Longer sums may overflow int32, where Relax wraps and the runtime saturates.
+MOST_INTEGER_TERMS = 2**31 // (255 * 128)
 
 
 def is_convolution(value: relax.Expr) -> bool:
@@ -36,13 +39,24 @@ def obstacle(conv: relax.Call) -> str | None:
         for letter, extent in zip(layout, compat.extents_of(tensor), strict=True):
             if letter != "N" and compat.is_zero(extent):
                 return f"the {letter} axis of a {layout} tensor is empty"
-    # int8 stays with TVM: Relax wraps on overflow, and the runtime saturates.
+    if sums_integers(conv, layouts_of(conv)[1].index("O")):
+        return None
     x, w, y = map(compat.dtype_of, (*conv.args, conv))
     for role, dtype in (("data", x), ("filter", w), ("output", y)):
         if dtype not in compat.FLOAT_TYPES:
             names = ", ".join(compat.FLOAT_TYPES)
             return f"the {role} type {dtype or '(unknown)'} is none of {names}"
     return None
+
+
+def sums_integers(product: relax.Call, output_axis: int) -> bool:
+    """Whether it adds products of 8-bit integers into an int32 that cannot overflow."""
+    x, w, y = map(compat.dtype_of, (*product.args, product))
+    shape = compat.extents_of(product.args[1])
+    if x not in quantization.TYPES or (w, y) != ("int8", "int32"):
+        return False
+    is_fixed = all(isinstance(extent, int) for extent in shape)
+    return is_fixed and math.prod(shape) <= shape[output_axis] * MOST_INTEGER_TERMS
 
 
 def layouts_of(conv: relax.Call) -> tuple[str, str, str]:
@@ -66,7 +80,7 @@ def packed_function(conv: relax.Call) -> str:
     return BACKWARD_DATA if is_transposed(conv) else FORWARD
 
 
-def spec(conv: relax.Call, epilogue: Iterable[str]) -> str:
+def spec(conv: relax.Call, epilogue: Iterable[str], pad_value: int = 0) -> str:
     """The packed function's first argument.
 
     The output's shape implies a transposed convolution's output_padding, which Relax keeps below
@@ -79,6 +93,7 @@ def spec(conv: relax.Call, epilogue: Iterable[str]) -> str:
     fields = {
         "stride": per_axis(attrs.strides),
         "pad": per_axis(pads),
+        "pad_value": str(pad_value or ""),
         "dilation": per_axis(attrs.dilation),
         "groups": str(attrs.groups),
         "layout": str(attrs.data_layout),

@@ -8,7 +8,7 @@ from tvm import relax
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.offload.steps import number_text, step_of
 
-_MOST_STEPS = 8
+MOST_STEPS = 12
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Epilogue:
     steps: list[str] = field(default_factory=list)
     operands: list[relax.Expr] = field(default_factory=list)
     has_rounded: bool = False
+    pad_value: int = 0
 
     def absorb(self, consumer: relax.Expr, y: relax.Var) -> bool:
         """Take `consumer`, which reads the result so far, `y`, once. False changes nothing."""
@@ -56,11 +57,14 @@ class Epilogue:
         return fits and self._is_per_channel(slope) and self.append("prelu", slope)
 
     def append(self, step: str, *operands: relax.Expr) -> bool:
-        if len(self.steps) == _MOST_STEPS or (operands and step in self.steps):
+        if len(self.steps) == MOST_STEPS or (operands and step in self.steps):
             return False
         self.steps.append(step)
         self.operands.extend(operands)
         return True
+
+    def finish(self) -> None:
+        """Call it once, when nothing more is to be absorbed."""
 
     def _absorb_factor(self, number: float | None, y: relax.Var) -> bool:
         if number is None or not math.isfinite(number):

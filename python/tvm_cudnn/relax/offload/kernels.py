@@ -53,12 +53,15 @@ def kernels_in(offloaded: tvm.IRModule) -> Iterator[Kernel]:
             elif compat.operator_of(call) in ("call_tir", "call_tir_inplace"):
                 yield from _kernel(place, call.args[0], mod, _results(call))
             elif isinstance(call, relax.Call) and isinstance(call.op, relax.GlobalVar):
-                if count := int(mod[call.op].attrs.get(segments.RESULTS, 0)):
+                count = int(mod[call.op].attrs.get(segments.RESULTS, 0))
+                if count:
                     results = _results(*list(call.args)[-count:])
                     yield from _kernel(place, call.op, mod, results)
 
 
-def _kernel(place: tuple[str, str], callee: relax.GlobalVar, mod: tvm.IRModule, results: tuple[str, ...]) -> Iterator[Kernel]:
+def _kernel(
+    place: tuple[str, str], callee: relax.GlobalVar, mod: tvm.IRModule, results: tuple[str, ...]
+) -> Iterator[Kernel]:
     code = mod[callee]
     if segments.OPERATORS in code.attrs:
         done, moves = code.attrs[segments.OPERATORS], code.attrs[segments.CHANGES_LAYOUT]

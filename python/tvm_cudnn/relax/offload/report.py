@@ -10,12 +10,14 @@ import tvm
 from tvm import relax
 
 from tvm_cudnn import _core
+from tvm_cudnn._text import printable
 from tvm_cudnn.relax.ir import compat
 from tvm_cudnn.relax.ir.blocks import functions_of
 from tvm_cudnn.relax.offload.calls import OffloadedCall, calls_in
 from tvm_cudnn.relax.offload.kernels import Kernel, kernels_in
 from tvm_cudnn.relax.offload.leftovers import Leftover, left_to_tvm
 from tvm_cudnn.relax.offload.transform import OffloadConvolutions
+from tvm_cudnn.relax.rules import quantized
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class OffloadReport:
     @property
     def layout_changes(self) -> list[Kernel]:
         return [kernel for kernel in self.kernels if kernel.changes_layout]
+
+    @property
+    def in_floating_point(self) -> dict[str, str]:
+        """For each layer of a quantized model that does not run on integers, why."""
+        notes = (each.attrs.get(quantized.REASONS, {}) for _, each in functions_of(self._module))
+        return {str(layer): str(why) for each in notes for layer, why in each.items()}
 
     def workload(self, **sizes: int | Sequence[int]) -> str:
         """A workload file with each distinct problem that the compiled module poses.
@@ -58,6 +66,9 @@ class OffloadReport:
     def __str__(self) -> str:
         lines = [f"Offloaded: {len(self.offloaded)}", *(f"  {call}" for call in self.offloaded)]
         lines += [f"Left to TVM: {len(self.left_to_tvm)}", *(f"  {x}" for x in self.left_to_tvm)]
+        if reasons := self.in_floating_point:
+            lines += [f"In floating point: {len(reasons)}"]
+            lines += [f"  {printable(layer)}: {why}" for layer, why in reasons.items()]
         lines += [f"Other kernels: {len(self.kernels)}", *(f"  {x}" for x in self.kernels)]
         return "\n".join([*lines, f"Layout changes among them: {len(self.layout_changes)}"])
 

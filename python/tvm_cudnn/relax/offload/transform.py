@@ -7,11 +7,14 @@ import tvm
 from tvm import relax
 
 from tvm_cudnn import _tvm
+from tvm_cudnn._text import printable
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import functions_of
+from tvm_cudnn.relax.ir.rewriter import tidy
 from tvm_cudnn.relax.offload.fusion import Fusion, find_fusions
 from tvm_cudnn.relax.offload.leftovers import left_to_tvm, lowered
-from tvm_cudnn.relax.rules import lowering, order
+from tvm_cudnn.relax.offload.requantization import Requantization
+from tvm_cudnn.relax.rules import lowering, order, quantized
 
 # How often the pass has run here, which tells whether a pipeline holds it.
 runs = contextvars.ContextVar("runs", default=0)
@@ -39,6 +42,15 @@ def OffloadConvolutions(require: bool = False) -> tvm.transform.Pass:
             function = order.prepare(mod, function)
             if fusions := list(find_fusions(function)):
                 function = _Rewriter(mod, fusions).visit_expr(function)
+            if any(isinstance(each.epilogue, Requantization) for each in fusions):
+                function = tidy(function)  # Those read what lay behind a pad or `dequantize`.
+            elif reasons := function.attrs.get(quantized.REASONS):
+                layer, why = min(reasons.items())
+                warnings.warn(
+                    "the model is quantized, but all its layers run in floating point, such as"
+                    f" {printable(layer)}: {why}",
+                    stacklevel=1,
+                )
             result[name] = lowering.for_any_target(mod, function)
         return result
 
@@ -63,7 +75,7 @@ def _call(fusion: Fusion) -> relax.Call:
     conv = fusion.epilogue.conv
     return compat.call_packed(
         convolution.packed_function(conv),
-        convolution.spec(conv, fusion.epilogue.steps),
+        convolution.spec(conv, fusion.epilogue.steps, fusion.epilogue.pad_value),
         [*conv.args, *fusion.epilogue.operands],
         fusion.variables[-1],
     )

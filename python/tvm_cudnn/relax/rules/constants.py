@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from tvm import relax
 
-from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir import compat, quantization
 from tvm_cudnn.relax.ir.compat import Array
 from tvm_cudnn.relax.ir.rewriter import Graph, rule
 
@@ -44,10 +44,11 @@ def fits(values: Array, dtype: str) -> bool:
 def fold(_graph: Graph, call: relax.Call) -> relax.Expr | None:
     name = compat.operator_of(call)
     operands = call.args[:1] if name == "reshape" else call.args
-    if not all(compat.is_constant(x) and compat.dtype_of(x) in _TYPES for x in operands):
+    types = _TYPES if name in _FUNCTIONS else _TYPES + quantization.TYPES
+    if not all(compat.is_constant(x) and compat.dtype_of(x) in types for x in operands):
         return None
     shape, dtype = compat.extents_of(call), compat.dtype_of(call)
-    if dtype not in _TYPES or not all(isinstance(extent, int) for extent in shape):
+    if dtype not in types or not all(isinstance(extent, int) for extent in shape):
         return None
     arrays = [compat.array_of(x) for x in operands]
     if name == "reshape":

@@ -11,7 +11,12 @@ from tvm_cudnn.relax.rules.views import before_widening, cast, widens
 @rule(*convolution.FORWARD_OPS)
 def absorb_pad(graph: Graph, conv: relax.Call) -> relax.Expr | None:
     pad = graph.producer(conv.args[0], "nn.pad")
-    if pad is None or pad.attrs.pad_mode != "constant" or pad.attrs.pad_value != 0:
+    return None if pad is None or pad.attrs.pad_value != 0 else with_pad(conv, pad)
+
+
+def with_pad(conv: relax.Call, pad: relax.Call) -> relax.Expr | None:
+    """The convolution on what `pad` pads, whatever its value, with those widths as padding."""
+    if pad.attrs.pad_mode != "constant" or convolution.is_transposed(conv):
         return None
     widths, layout = list(pad.attrs.pad_width), str(conv.attrs.data_layout)
     if not convolution.can_offload(conv) or min(widths) < 0:
@@ -73,7 +78,7 @@ def absorb_casts(graph: Graph, conv: relax.Call) -> relax.Expr | None:
 @rule(*convolution.OPS)
 def match_types(graph: Graph, conv: relax.Call) -> relax.Expr | None:
     """Widens operands, exactly, to one type that the runtime can make the output from."""
-    if not convolution.can_offload(conv):
+    if not convolution.can_offload(conv) or compat.dtype_of(conv) == "int32":
         return None
     x, w, y = map(compat.dtype_of, (*conv.args, conv))
     if y == "float64" or widens(x, w):

@@ -15,6 +15,7 @@ from tvm_cudnn.relax.rules import (
     linear,
     operands,
     products,
+    quantized,
     scales,
     sinking,
     upsampling,
@@ -36,7 +37,8 @@ def may_write(function: relax.Function) -> bool:
 def simplify(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
     """Folds batch norm, pads and constants. The result is as easy for TVM to build as the input."""
     rules = (legalized.recognize, *canonical.RULES, activations.recognize, operands.absorb_pad)
-    function = sweep(mod, tidy(function), (*_BASE, *rules, products.unbroadcast))
+    function = quantized.in_integers(mod, tidy(function))
+    function = sweep(mod, function, (*_BASE, *rules, products.unbroadcast))
     return sweep(mod, function, scales.RULES)
 
 

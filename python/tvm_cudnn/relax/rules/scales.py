@@ -98,7 +98,8 @@ def _scaled(
 
 def _scaled_convolution(conv: relax.Call, factor: Array) -> relax.Expr | None:
     x, w = conv.args
-    if not convolution.can_offload(conv) or not compat.is_constant(w):
+    is_real = compat.dtype_of(w) in compat.FLOAT_TYPES
+    if not convolution.can_offload(conv) or not compat.is_constant(w) or not is_real:
         return None
     if (scale := _per_channel(conv, factor)) is None:
         return None

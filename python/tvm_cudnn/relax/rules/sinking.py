@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tvm import relax
 
-from tvm_cudnn.relax.ir import compat, operators
+from tvm_cudnn.relax.ir import compat, operators, quantization
 from tvm_cudnn.relax.ir.rewriter import Graph, rule, tensors_of
 from tvm_cudnn.relax.rules.views import axes_of, permute, reshape
 
@@ -54,9 +54,11 @@ def _moved(axes: int | Sequence[int], rank: int) -> int | list[int]:
     return moves[axes] if isinstance(axes, int) else [moves[int(axis)] for axis in axes]
 
 
-@rule(*operators.ELEMENTWISE)
+@rule(*operators.ELEMENTWISE, *quantization.OPS)
 def elementwise(graph: Graph, call: relax.Call) -> relax.Expr | None:
     rank = compat.rank_of(call)
+    if quantization.has_an_axis(call):
+        return None
     if all(compat.rank_of(x) != rank or _source(graph, x) is None for x in tensors_of(call)):
         return None
     return _restore(graph, compat.rebuild(call, [_to_last(graph, x, rank) for x in call.args]))
@@ -148,7 +150,7 @@ def new_shape(graph: Graph, call: relax.Call) -> relax.Expr | None:
     return _restore(graph, compat.rebuild(call, [x, relax.ShapeExpr(_last_order(shape))]))
 
 
-@rule(*operators.ELEMENTWISE)
+@rule(*operators.ELEMENTWISE, *quantization.OPS)
 def flattened_rows(graph: Graph, call: relax.Call) -> relax.Expr | None:
     """Likewise the reshape after a dense layer, so that what follows can join its epilogue."""
     shape = compat.extents_of(call)
@@ -157,6 +159,8 @@ def flattened_rows(graph: Graph, call: relax.Call) -> relax.Expr | None:
     sources = (compat.extents_of(each.args[0]) for each in reshapes if each is not None)
     image = next((source for source in sources if len(shape) < len(source) <= 5), None)
     if image is None or not shape or not compat.provably_equal(image[-1], shape[-1]):
+        return None
+    if quantization.has_an_axis(call):
         return None
     args = []
     for x in call.args:

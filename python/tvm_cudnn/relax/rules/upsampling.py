@@ -20,6 +20,8 @@ def fold(graph: Graph, conv: relax.Call) -> relax.Expr | None:
     attrs, w = conv.attrs, conv.args[1]
     if not convolution.can_offload(conv) or not compat.is_constant(w):
         return None
+    if compat.dtype_of(w) not in compat.FLOAT_TYPES:
+        return None
     data, kernel, out = convolution.layouts_of(conv)
     space = [letter for letter in "DHW" if letter in data]
     x, repeats, casts = _before_upsampling(graph, conv.args[0], [data.index(a) for a in space])

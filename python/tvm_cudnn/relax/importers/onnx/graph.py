@@ -18,7 +18,8 @@ from tvm.relax.frontend.onnx import onnx_frontend
 from tvm_cudnn.relax.importers import build
 from tvm_cudnn.relax.importers.build import require
 from tvm_cudnn.relax.importers.onnx import arithmetic, networks, quantized, table, tensors  # noqa: F401
-from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir import compat, quantization
+from tvm_cudnn.relax.ir.blocks import blocks_of
 
 _DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 7
@@ -54,10 +55,11 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
         return [table.tensor(result) for result in results]
 
     module = build.module(list(inputs.values()), body)
-    if quantized.is_quantized(model.graph):
+    operators = {compat.operator_of(each) for each in blocks_of(module["main"]).unclaimed_values()}
+    if quantized.is_quantized(model.graph) and operators.isdisjoint(quantization.OPS):
         warnings.warn(
-            "the model is quantized, but its layers run in floating point: it gives the quantized"
-            " results, and is no faster than the original",
+            "the model is quantized, but not to 8-bit integers with constant scales, so its layers"
+            " run in floating point",
             stacklevel=3,
         )
     return module

@@ -1,4 +1,4 @@
-"""ONNX's and ONNX Runtime's quantized operators, computed in floating point.
+"""ONNX's and ONNX Runtime's quantized operators, as real ones between `dequantize` and `quantize`.
 
 An 8-bit float that is not a weight is held in float16, which has all its values.
 """
@@ -13,7 +13,7 @@ from tvm.relax import Expr, op
 from tvm_cudnn.relax.importers import build
 from tvm_cudnn.relax.importers.build import cast, emit, number, require
 from tvm_cudnn.relax.importers.onnx.table import CONVERTERS, Node, converts, dtype_named, tensor
-from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir import compat, quantization
 
 _UNARY = ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
 _BINARY = ("Add", "Mul")
@@ -74,12 +74,27 @@ def _grid(x: Any, scale: Any, zero: Any, name: str, axis: int, block: int = 0) -
     return list(map(tensor, parts)) if any(isinstance(e, Expr) for e in parts) else parts
 
 
+def _as_operator(x: Any, scale: Any, zero: Any, dtype: str, axis: int) -> list[Any] | None:
+    """The operands and the axis for Relax's own operator, if the pass can make use of that."""
+    zero = np.zeros_like(scale, dtype) if zero is None else zero
+    is_known = isinstance(scale, np.ndarray) and isinstance(zero, np.ndarray)
+    if dtype not in quantization.TYPES or not is_known or scale.ndim > 1:
+        return None
+    if len(_shape(x)) < (1 if isinstance(x, Expr) else 2):
+        return None
+    scale, zero = np.broadcast_arrays(scale.astype("float32").squeeze(), zero.squeeze())
+    return [*map(tensor, (x, scale.copy(), zero.astype(dtype))), axis if scale.ndim else 0]
+
+
 def _real(x: Any, scale: Any, zero: Any, name: str, axis: int = 1, block: int = 0) -> Any:
     require(
         not isinstance(x, Expr) or _dtype(x).endswith(("int8", "int16", "int32", "float16")),
         f"{name} is {_dtype(x)}, which is supported only for weights",
     )
-    x, scale, zero = _grid(x, scale, zero, name, axis, block)
+    parts = _grid(x, scale, zero, name, axis, block)
+    if not block and (operands := _as_operator(x, scale, zero, _dtype(x), axis)):
+        return emit(op.dequantize(*operands))
+    x, scale, zero = parts
     y = (x - zero) * scale
     return emit(y) if isinstance(y, Expr) else np.asarray(y)
 
@@ -97,7 +112,11 @@ def _rounded_to_float8(x: Expr, limits: Any) -> Expr:
 
 
 def _quantized(x: Any, scale: Any, zero: Any, dtype: str, axis: int = 1, block: int = 0) -> Any:
-    x, scale, zero = _grid(x, scale, zero, "y", axis, block)
+    parts = _grid(x, scale, zero, "y", axis, block)
+    is_plain = isinstance(x, Expr) and not block
+    if is_plain and (operands := _as_operator(_cast(x, "float32"), scale, zero, dtype, axis)):
+        return emit(op.quantize(*operands, out_dtype=dtype))
+    x, scale, zero = parts
     is_float = dtype.startswith("float8")
     limits = (ml_dtypes.finfo if is_float else ml_dtypes.iinfo)(dtype)
     ends = float(limits.min), float(limits.max)
@@ -153,6 +172,8 @@ def _bias(bias: Any, first: Any, second: Any, factor: float = 1) -> Any:
     """Its scale is the product of the operands' scales."""
     if bias is None:
         return None
+    if not any(isinstance(each, Expr) for each in (bias, first, second)):
+        return np.asarray(bias * first.astype("float64") * second * factor, "float32")
     a, b = (cast(tensor(each), "float32") for each in (first, second))
     return emit(cast(tensor(bias), "float32") * a * b * number(factor, a))
 

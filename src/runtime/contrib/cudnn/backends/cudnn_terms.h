@@ -15,9 +15,9 @@ namespace tvm_cudnn {
 // What both of cuDNN's APIs make of a problem.
 
 inline cudnnDataType_t ToCudnn(DType dtype) {
-  constexpr std::array<cudnnDataType_t, 6> kTypes = {CUDNN_DATA_FLOAT,    CUDNN_DATA_HALF,
-                                                     CUDNN_DATA_BFLOAT16, CUDNN_DATA_INT8,
-                                                     CUDNN_DATA_INT32,    CUDNN_DATA_DOUBLE};
+  constexpr std::array<cudnnDataType_t, 8> kTypes = {
+      CUDNN_DATA_FLOAT, CUDNN_DATA_HALF,   CUDNN_DATA_BFLOAT16, CUDNN_DATA_INT8,
+      CUDNN_DATA_INT32, CUDNN_DATA_DOUBLE, CUDNN_DATA_UINT8,    CUDNN_DATA_FP8_E4M3};
   return kTypes.at(static_cast<size_t>(dtype));
 }
 
@@ -29,9 +29,15 @@ inline std::optional<std::string> CudnnRefusal(const Problem& problem) {
   if (*std::min_element(problem.pad_after.begin(), problem.pad_after.end()) < 0) {
     return "it has no negative padding";
   }
-  if (!IsInteger(problem.dtype)) return std::nullopt;
-  if (problem.pass != Pass::kForward) return "it has int8 only in the forward pass";
-  if (SumLength(problem) > INT32_MAX / (128 * 128)) return "its int32 sums could wrap around";
+  if (SizeOf(problem.dtype) > 1) return std::nullopt;
+  if (problem.pass != Pass::kForward) return "it has 8-bit types only in the forward pass";
+  if (problem.pad_value != 0) return "it pads only with zeros";
+  for (const Role role : RolesOf(problem)) {
+    if (Describe(problem, role).dtype == DType::kUInt8) return "it has no uint8";
+  }
+  if (IsInteger(problem.dtype) && SumLength(problem) > INT32_MAX / LargestProduct(problem.dtype)) {
+    return "its int32 sums could wrap around";
+  }
   return std::nullopt;
 }
 

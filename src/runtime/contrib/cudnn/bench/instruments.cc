@@ -83,7 +83,8 @@ Measurement MeasureLayer(const Problem& problem, int ordinal,
 // Single calls, because a long run of them lowers the clock, and the ceiling with it.
 double MeasureTflops(DType dtype, int ordinal) {
   const Problem product = Problem::Parse(
-      Concat("n=2 c=8192 k=4096 size=64x64 filter=1x1 layout=NHWC dtype=", Name(dtype)));
+      Concat("n=2 c=8192 k=4096 size=64x64 filter=1x1 layout=NHWC dtype=", Name(FilterType(dtype)),
+             dtype == DType::kFloat8 ? " out_dtype=bfloat16" : ""));
   const Platform& platform = PlannerFor({kDLCUDA, ordinal}).platform();
   OwnProfiler own(ordinal);
   Arena arena(own.profiler, product, 1);

@@ -8,11 +8,11 @@ namespace {
 constexpr int kBlocks = 1024;
 
 template <typename Bits>
-__global__ void Inspect(const Bits* data, int64_t count, uint64_t exponent_bits, int64_t* words,
+__global__ void Inspect(const Bits* data, int64_t count, uint64_t largest_bits, int64_t* words,
                         int64_t samples) {
   ForEachIndex(samples, [&](int64_t i) { words[i] = data[words[i]]; });
   unsigned long long census = 0;
-  ForEachIndex(count, [&](int64_t i) { census += CensusOf(data[i], exponent_bits); });
+  ForEachIndex(count, [&](int64_t i) { census += CensusOf(data[i], largest_bits); });
   census = Reduce<kBlockThreads>(census, [](auto a, auto b) { return a + b; });
   if (threadIdx.x == 0) atomicAdd(reinterpret_cast<unsigned long long*>(words + samples), census);
 }
@@ -23,7 +23,7 @@ void LaunchInspect(DType dtype, const void* data, int64_t count, int64_t* words,
                    cudaStream_t stream) {
   WithBits(dtype, [&](auto zero) {
     Inspect<<<kBlocks, kBlockThreads, 0, stream>>>(static_cast<const decltype(zero)*>(data), count,
-                                                   InfoOf(dtype).exponent_bits, words, samples);
+                                                   InfoOf(dtype).largest_bits, words, samples);
   });
   CheckStatus(cudaGetLastError(), "launching a kernel");
 }

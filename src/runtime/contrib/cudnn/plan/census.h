@@ -13,10 +13,10 @@ namespace tvm_cudnn {
 /// Integers have no NaN, so theirs is a sum, which changes with the poison by the number of
 /// elements that still hold it.
 template <typename Bits>
-TVM_CUDNN_ANYWHERE int64_t CensusOf(Bits bits, uint64_t exponent_bits) {
+TVM_CUDNN_ANYWHERE int64_t CensusOf(Bits bits, uint64_t largest_bits) {
   constexpr Bits kMagnitude = static_cast<Bits>(~Bits{0}) >> 1;
-  if (exponent_bits == 0) return static_cast<std::make_signed_t<Bits>>(bits);
-  return (bits & kMagnitude) <= exponent_bits ? 1 : 0;
+  if (largest_bits == 0) return static_cast<std::make_signed_t<Bits>>(bits);
+  return (bits & kMagnitude) <= largest_bits ? 1 : 0;
 }
 
 struct Survey {

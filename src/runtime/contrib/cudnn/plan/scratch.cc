@@ -14,6 +14,7 @@ constexpr uint8_t kGuardValue = 0xA5;
 
 // Sums then have a deviation near 80, so that some saturate an int8 but most do not.
 int64_t IntegerLevels(const Problem& problem) {
+  if (SizeOf(problem.out_dtype) == 4) return 127;
   const auto length = static_cast<double>(std::max<int64_t>(SumLength(problem), 1));
   const double levels = std::sqrt(240 / std::sqrt(length));
   return std::max<int64_t>(1, std::llround(levels - 0.5));
@@ -49,6 +50,7 @@ SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed) {
                       Scramble(seed * kRoleCount + static_cast<uint64_t>(role) + 1)};
   if (IsInteger(values.dtype)) {
     values.levels = IntegerLevels(problem);
+    if (values.dtype == DType::kUInt8) values.middle = values.levels;
   } else {
     // From -1 to 1 at the type's full precision, which shows up an engine that rounds its inputs.
     // Products of float32's 24 bits do the same for float64.
@@ -56,6 +58,10 @@ SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed) {
     values.step = static_cast<float>(step);
     values.levels = std::llround(1 / step);
     if (role == InputsOf(problem.pass)[0]) values.step *= InputAmplitude(problem);
+    // An integer result may be off by one, which must not hide a bias.
+    if (role == Role::kBias && IsInteger(problem.dtype)) values.step *= 32;
+    // Short products would fit even an accumulator that is too narrow.
+    if (values.dtype == DType::kFloat8) values.binades = 6;
   }
   return values;
 }

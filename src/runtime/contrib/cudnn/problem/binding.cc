@@ -155,9 +155,11 @@ Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
   const std::vector<Role> roles = RolesOf(problem);
   if (roles.size() != tensors.size) ThrowWrongCount(problem, tensors.size);
   CheckDevices(pass, roles, tensors);
-  if (const DType other = TypeOf(tensors[1], name(second)); other != problem.dtype) {
+  const DType wanted = second == Role::kW ? FilterType(problem.dtype) : problem.dtype;
+  if (const DType other = TypeOf(tensors[1], name(second)); other != wanted) {
     throw TypeError(Concat(name(second), " is ", Name(other), ", but ", name(first), " is ",
-                           Name(problem.dtype)));
+                           Name(problem.dtype),
+                           wanted == problem.dtype ? "" : ", which needs int8"));
   }
   BindShapes(ShapeOf(x), ShapeOf(*given[Role::kW]), values, problem);
 

@@ -24,9 +24,9 @@ struct TensorList {
 };
 
 /// The keys of a problem that tensors cannot answer, and "recurs", which is about the call.
-inline constexpr std::array<std::string_view, 10> kSpecKeys = {
-    "stride",   "pad",        "dilation", "groups",   "layout",
-    "epilogue", "accumulate", "flip",     "prepared", "recurs"};
+inline constexpr std::array<std::string_view, 11> kSpecKeys = {
+    "stride",   "pad",        "pad_value", "dilation", "groups", "layout",
+    "epilogue", "accumulate", "flip",      "prepared", "recurs"};
 
 /// Throws ValueError for a key that is unknown, or that the tensors answer themselves.
 KeyValues ParseSpec(std::string_view text);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "problem/dtype.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -79,6 +80,9 @@ void ValidateEpilogue(const std::vector<Step>& steps) {
     }
     if (step.value ? !(std::abs(*step.value) <= std::numeric_limits<float>::max()) : needs_number) {
       throw ValueError(Concat(Name(step.kind), " needs a finite number in float32's range"));
+    }
+    if (step.kind == StepKind::kQuantize && RoundTo(DType::kUInt8, *step.value) != *step.value) {
+      throw ValueError("quantize needs a zero point that is a whole number from 0 to 255");
     }
     if (const auto role = OperandOf(step)) {
       if (used[*role]) throw ValueError(Concat(Name(step.kind), " appears twice"));

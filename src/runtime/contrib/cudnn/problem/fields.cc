@@ -41,10 +41,11 @@ std::string JoinAxes(const std::vector<std::string>& parts) {
   return uniform ? parts.front() : Join(parts, "x");
 }
 
-Field Count(const char* key, int64_t Problem::*member, Field::Presence presence) {
+Field Count(const char* key, int64_t Problem::*member, Field::Presence presence,
+            std::string_view fallback = "1") {
   return {key, presence, [=](Problem& p, std::string_view text) { p.*member = ParseInteger(text); },
           [=](const Problem& p) { return std::to_string(p.*member); },
-          presence == Field::kRequired ? nullptr : Constant("1")};
+          presence == Field::kRequired ? nullptr : Constant(fallback)};
 }
 
 Field Extents(const char* key, Dims Problem::*member) {
@@ -197,6 +198,7 @@ std::vector<Field> MakeFields() {
       Flag("flip", &Problem::flip),
       Flag("in_place", &Problem::in_place),
       Flag("prepared", &Problem::prepared),
+      Count("pad_value", &Problem::pad_value, Field::kOptional, "0"),
   };
   for (size_t role = 0; role < kRoleCount; ++role) {
     AddOperandFields(static_cast<Role>(role), fields);

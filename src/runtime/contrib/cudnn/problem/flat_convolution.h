@@ -30,6 +30,13 @@ class FlatConvolution {
     ForEachProduct<Pass::kBackwardData>(offset, body);
   }
 
+  /// Calls `body(offset in w)` for the whole filter of the forward output at `offset`.
+  template <typename Body>
+  TVM_CUDNN_ANYWHERE void ForEachWeight(int64_t offset, const Body& body) const {
+    const int64_t length = w_.extents.channel * w_.extents.pixel;
+    for (int64_t i = 0; i < length; ++i) body(y_.IndexAt(offset).channel * length + i);
+  }
+
   Pass pass;
   std::array<Role, 2> inputs;
 

@@ -77,12 +77,27 @@ std::string InputsType(const Problem& p) {
 
 void CheckTypes(const Problem& p) {
   if (p.dtype == DType::kInt32) {
-    throw TypeError(InputsType(p) + ", but must be float64, float32, float16, bfloat16 or int8");
+    throw TypeError(InputsType(p) +
+                    ", but must be float64, float32, float16, bfloat16 or of 8 bits");
+  }
+  if (p.dtype == DType::kUInt8 && p.pass == Pass::kBackwardFilter) {
+    throw TypeError(InputsType(p) + ", which backward_filter does not take");
   }
   const bool true_half = p.dtype == DType::kFloat16 && p.accumulate == DType::kFloat16;
   if (p.accumulate != DefaultAccumulator(p.dtype) && !true_half) {
     throw TypeError(Concat("accumulate cannot be ", Name(p.accumulate), " when ", InputsType(p),
                            ": use ", Name(DefaultAccumulator(p.dtype))));
+  }
+}
+
+void CheckPadValue(const Problem& p) {
+  if (p.pad_value == 0) return;
+  if (!IsInteger(p.dtype) || p.pass != Pass::kForward || Product(p.size) == 0) {
+    throw ValueError("pad_value needs a forward pass over integers, with no empty axis");
+  }
+  const auto value = static_cast<double>(p.pad_value);
+  if (RoundTo(p.dtype, value) != value) {
+    throw ValueError(Concat("pad_value cannot be ", p.pad_value, " when ", InputsType(p)));
   }
 }
 
@@ -93,9 +108,8 @@ void CheckFormat(const Problem& p, Role role) {
     throw ValueError(Concat(name, " needs ", p.rank() + 2, " strides"));
   }
   const TensorDesc tensor = Describe(p, role);
-  const bool mixes_kinds = IsInteger(tensor.dtype) != IsInteger(p.dtype) &&
-                           (IsInteger(tensor.dtype) || role == OutputOf(p));
-  if (mixes_kinds || (tensor.dtype == DType::kFloat64 && p.dtype != DType::kFloat64)) {
+  const bool needs_its_like = tensor.dtype == DType::kFloat64 || tensor.dtype == DType::kFloat8;
+  if (IsInteger(tensor.dtype) ? !IsInteger(p.dtype) : needs_its_like && tensor.dtype != p.dtype) {
     throw TypeError(Concat(name, " cannot be ", Name(tensor.dtype), " when ", InputsType(p)));
   }
   if (format.alignment < SizeOf(tensor.dtype) || kFullAlignment % format.alignment != 0) {
@@ -131,6 +145,7 @@ void CheckOutput(const Problem& p) {
 void Problem::Validate() const {
   CheckGeometry(*this);
   CheckTypes(*this);
+  CheckPadValue(*this);
   InContext("epilogue", [&] { ValidateEpilogue(epilogue); });
   if (pass == Pass::kBackwardFilter && !epilogue.empty()) {
     throw ValueError("backward_filter takes no epilogue");

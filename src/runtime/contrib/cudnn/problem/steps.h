@@ -13,7 +13,7 @@ namespace tvm_cudnn {
 
 struct StepInfo {
   /// A rectifier rounds no more than a product does. A curve is approximated.
-  enum Shape { kLinear, kRectifier, kCurve };
+  enum Shape { kLinear, kRectifier, kCurve, kRounding };
   enum Operand { kNothing, kTensor, kNumber, kTensorOrNumber };
 
   const char* name;
@@ -30,9 +30,11 @@ namespace step_math {
 // In float32, full precision would cost a kernel more than many sums do.
 TVM_CUDNN_ANYWHERE inline double Exp(double v) { return exp(v); }
 TVM_CUDNN_ANYWHERE inline double Divide(double a, double b) { return a / b; }
+TVM_CUDNN_ANYWHERE inline double Round(double v) { return rint(v); }
 #ifdef __CUDA_ARCH__
 __device__ inline float Exp(float v) { return __expf(v); }
 __device__ inline float Divide(float a, float b) { return __fdividef(a, b); }
+__device__ inline float Round(float v) { return v + 0x1.8p23F - 0x1.8p23F; }  // Below 2^22.
 #endif
 
 // Comparisons stand in for min and max, which would drop a NaN.
@@ -98,9 +100,17 @@ TVM_CUDNN_ANYWHERE TVM_CUDNN_INLINE void WithStep(FixedKind<kKind> /*kind*/, con
       const Real n = Exp(v) * (Exp(v) + 2);
       return v > 20 ? v : v * Divide(n, n + 2);
     });
-  } else {
-    static_assert(kKind == StepKind::kPrelu, "every kind needs a row");
+  } else if constexpr (kKind == StepKind::kPrelu) {
     row({"prelu", Info::kRectifier, 1, Info::kTensor, Role::kSlope}, leak);
+  } else if constexpr (kKind == StepKind::kShift) {
+    row({"shift", Info::kLinear, 1, Info::kNumber}, add);
+  } else {
+    static_assert(kKind == StepKind::kQuantize, "every kind needs a row");
+    row({"quantize", Info::kRounding, 1, Info::kNumber, Role::kY, 128}, [](Real v, Real zero) {
+      return static_cast<Real>(step_math::Round(v < -zero        ? -zero
+                                                : v > 255 - zero ? 255 - zero
+                                                                 : v));
+    });
   }
 }
 

@@ -13,8 +13,9 @@ TensorDesc DescribeFloats(const DLTensor& tensor, std::string_view name) {
   if (tensor.ndim < 1 || tensor.shape == nullptr) throw ValueError(Concat(name, " has no axes"));
   TensorDesc desc{
       TypeOf(tensor, name), {tensor.shape, tensor.shape + tensor.ndim}, Dims(tensor.ndim)};
-  if (IsInteger(desc.dtype)) {
-    throw TypeError(Concat(name, " is ", Name(desc.dtype), ", but must be floating point"));
+  if (IsInteger(desc.dtype) || SizeOf(desc.dtype) == 1) {
+    throw TypeError(
+        Concat(name, " is ", Name(desc.dtype), ", but must be floating point, of 16 bits or more"));
   }
   double count = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {

@@ -38,8 +38,9 @@ Dims ShapeOf(const Problem& problem, Role role) {
 
 DType TypeOf(const Problem& problem, Role role) {
   if (role == OutputOf(problem)) return problem.out_dtype;
+  if (role == Role::kW) return FilterType(problem.dtype);
   if (!IsPerChannel(role) && role != Role::kResidual) return problem.dtype;
-  const bool needs_fractions = IsPerChannel(role) && IsInteger(problem.out_dtype);
+  const bool needs_fractions = IsPerChannel(role) && SizeOf(problem.dtype) == 1;
   return problem.formats[role].dtype.value_or(needs_fractions ? DType::kFloat32
                                                               : problem.out_dtype);
 }

@@ -1,5 +1,6 @@
 #include "rewrites/as_forward.h"
 
+#include "problem/dtype.h"
 #include "rewrites/repacked_plan.h"
 #include "rewrites/wrapped_plan.h"
 
@@ -51,7 +52,8 @@ std::unique_ptr<Plan> AsForward::Wrap(const Problem& problem, std::shared_ptr<co
   auto swapped = std::make_unique<SwappedPlan>(std::move(inner));
   if (KeepsFilter(problem)) return swapped;
   const Extent group = {problem.k / problem.groups, problem.c / problem.groups};
-  const Transposition filter{problem.dtype, problem.groups, group, Product(problem.filter)};
+  const Transposition filter{FilterType(problem.dtype), problem.groups, group,
+                             Product(problem.filter)};
   return NewRepackedPlan(Apply(problem).value(), {{Role::kW, filter}}, std::move(swapped), device);
 }
 

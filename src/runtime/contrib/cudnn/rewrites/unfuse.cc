@@ -9,7 +9,7 @@ namespace {
 
 // The sums must be no coarser than the output, and must not saturate.
 DType SumsType(const Problem& problem) {
-  const bool same = problem.out_dtype == problem.dtype && !IsInteger(problem.dtype);
+  const bool same = problem.out_dtype == problem.dtype && SizeOf(problem.dtype) > 1;
   // A scale is how a caller brings sums into float16's range, so few of them may be in it.
   const bool may_overflow = problem.dtype == DType::kFloat16 && HasStep(problem, StepKind::kScale);
   return same && !may_overflow ? problem.dtype : DefaultAccumulator(problem.dtype);
@@ -47,7 +47,7 @@ class UnfusedPlan : public WrappedPlan {
 
 std::optional<Problem> Unfuse::Apply(const Problem& problem) const {
   const bool only_converts = problem.epilogue.empty();
-  if (only_converts && (IsInteger(problem.dtype) || SumsType(problem) == problem.out_dtype)) {
+  if (only_converts && (IsInteger(problem.out_dtype) || SumsType(problem) == problem.out_dtype)) {
     return std::nullopt;
   }
   Problem bare = problem;

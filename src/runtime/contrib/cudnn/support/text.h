@@ -29,8 +29,8 @@ void Append(std::string& text, const Part& part) {
 /// The parts as a stream would print them. Making a stream is slow, so most texts go without.
 template <typename... Parts>
 std::string Concat(const Parts&... parts) {
-  if constexpr (((kIsWholeNumber<Parts> || std::is_convertible_v<const Parts&, std::string_view>) &&
-                 ...)) {
+  if constexpr (((kIsWholeNumber<Parts> ||
+                  std::is_convertible_v<const Parts&, std::string_view>)&&...)) {
     std::string text;
     (Append(text, parts), ...);
     return text;

@@ -11,10 +11,17 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr double kTf32Roundoff = 0x1p-11;
+// Of 128 FP8 products, which Hopper's tensor cores cut to 14 bits as they add them.
+constexpr double kFloat8SumError = 0x1p-9;
 constexpr double kSteepestActivation = 1.5;
 
 DType ArithmeticType(const Problem& problem) {
   return problem.dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+}
+
+// Nothing is rounded to FP8 on the way, only as it is stored.
+double Roundoff(DType dtype) {
+  return UnitRoundoff(dtype == DType::kFloat8 ? DType::kFloat32 : dtype);
 }
 
 // The precision to which an engine may round the inputs, beyond what their type holds.
@@ -24,13 +31,16 @@ double InputRoundoff(const Problem& problem, const Traits& traits) {
 }
 
 double SumError(const Problem& problem, const Traits& traits) {
-  if (IsInteger(problem.dtype)) return 0;
+  if (IsInteger(problem.dtype)) return 2 * Roundoff(problem.out_dtype);
   const auto length = static_cast<double>(SumLength(problem));
   // Rounding errors add up like a random walk, but tensor cores truncate, which adds up linearly.
   double error = 8 * UnitRoundoff(problem.accumulate) * std::sqrt(length);
   if (traits.tensor_ops) error += UnitRoundoff(ArithmeticType(problem)) * length / 8;
-  if (traits.reduced_reduction) error += 16 * std::max(UnitRoundoff(problem.dtype), kTf32Roundoff);
-  return error + 8 * InputRoundoff(problem, traits) + 2 * UnitRoundoff(problem.out_dtype);
+  if (traits.tensor_ops && problem.dtype == DType::kFloat8) error += kFloat8SumError;
+  if (traits.reduced_reduction)
+    error +=
+        16 * std::clamp(UnitRoundoff(problem.dtype), kTf32Roundoff, UnitRoundoff(DType::kBFloat16));
+  return error + 8 * InputRoundoff(problem, traits) + 2 * Roundoff(problem.out_dtype);
 }
 
 // A transform's error follows the size of a whole sum, also where padding leaves few terms.
@@ -49,7 +59,7 @@ Oracle::Oracle(const Problem& problem, const Traits& traits, uint64_t seed)
       sum_error_(SumError(problem, traits)),
       tile_error_(TileError(problem, traits)),
       activation_error_(
-          std::max({64 * UnitRoundoff(ArithmeticType(problem)), 2 * UnitRoundoff(problem.out_dtype),
+          std::max({64 * UnitRoundoff(ArithmeticType(problem)), 2 * Roundoff(problem.out_dtype),
                     2 * InputRoundoff(problem, traits)})) {
   for (const Role role : RolesOf(problem)) {
     const TensorDesc tensor = Describe(problem, role);
@@ -84,16 +94,20 @@ Oracle::Total Oracle::SumOverFilter(const Dims& index) const {
     std::array<int64_t, 2> offsets = {index[0] * input.strides[0] + first * input.strides[1],
                                       weights};
     bool inside = true;
-    for (size_t axis = 0; inside && axis < p.rank(); ++axis) {
+    for (size_t axis = 0; axis < p.rank(); ++axis) {
       const int64_t shift = tap[axis] * p.dilation[axis] - p.pad_before[axis];
       const int64_t own = index[axis + 2];
       const int64_t at = forward ? own * p.stride[axis] + shift : (own - shift) / p.stride[axis];
-      inside =
+      inside &=
           at >= 0 && at < input.dims[axis + 2] && (forward || at * p.stride[axis] + shift == own);
       offsets[0] += (inside ? at : 0) * input.strides[axis + 2];
       offsets[1] += (p.flip ? p.filter[axis] - 1 - tap[axis] : tap[axis]) * w.strides[axis + 2];
     }
     if (inside) Add(offsets, {input.strides[1], w.strides[forward ? 1 : 0]}, count, total);
+    for (int64_t i = 0; !inside && p.pad_value != 0 && i < count; ++i) {
+      total.sum +=
+          static_cast<double>(p.pad_value) * sources_[Role::kW][offsets[1] + i * w.strides[1]];
+    }
   } while (Advance(tap, p.filter));
   return total;
 }
@@ -139,14 +153,24 @@ Expectation Oracle::At(const Dims& index) const {
       tolerance = tolerance * kSteepestActivation + activation_error_ * (std::abs(value) + 1);
     }
     if (step.kind == StepKind::kScale) tolerance *= std::abs(operand);
-    if (shape != StepInfo::kLinear) tolerance *= std::max(1.0, std::abs(operand));
+    if (shape == StepInfo::kRounding) {
+      tolerance += 1;
+    } else if (shape != StepInfo::kLinear) {
+      tolerance *= std::max(1.0, std::abs(operand));
+    }
     value = ApplyStep(step.kind, value, operand);
-    tolerance += 2 * UnitRoundoff(problem_.out_dtype) *
-                 (std::abs(value) + (step.value ? 0 : std::abs(operand)));
+    tolerance +=
+        2 * Roundoff(problem_.out_dtype) * (std::abs(value) + (step.value ? 0 : std::abs(operand)));
   }
   if (IsInteger(problem_.out_dtype)) {
     // An epilogue may land on either side of a tie.
-    return {RoundTo(problem_.out_dtype, value), problem_.epilogue.empty() ? 0.0 : 1.0};
+    return {RoundTo(problem_.out_dtype, value),
+            problem_.epilogue.empty() ? 0 : 1 + std::floor(tolerance)};
+  }
+  if (problem_.out_dtype == DType::kFloat8) {
+    const double low = RoundTo(DType::kFloat8, value - tolerance);
+    const double high = RoundTo(DType::kFloat8, value + tolerance);
+    return {(low + high) / 2, (high - low) / 2, total.products > 0};
   }
   constexpr double kSmallestFloat16 = 0x1p-24;
   const double smallest = problem_.out_dtype == DType::kFloat64 ? 0 : kSmallestFloat16;

@@ -133,8 +133,8 @@ std::vector<std::future<Expectations>> Expect(const Problem& problem, const Trai
   return shares;
 }
 
-void Compare(const Problem& problem, const Expectations& expectations,
-             const Samples& samples, Verdict& verdict) {
+void Compare(const Problem& problem, const Expectations& expectations, const Samples& samples,
+             Verdict& verdict) {
   double error = 0;
   double norm = 0;
   auto next = expectations.begin();

@@ -95,6 +95,7 @@ class ClassicBackend : public CudnnBackend {
 
   std::optional<std::string> Refusal(const Problem& problem) const override {
     if (auto refusal = CudnnRefusal(problem)) return refusal;
+    if (problem.dtype == DType::kFloat8) return "it has no FP8";
     if (!HasEvenPadding(problem)) return "it has no uneven padding";
     for (const Role role : RolesOf(problem)) {
       const TensorDesc tensor = Describe(problem, role);

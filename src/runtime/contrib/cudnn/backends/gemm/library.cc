@@ -14,6 +14,7 @@ SharedHandle LazyHandle::Get() const {
 
 cudaDataType_t ToCuda(DType dtype) {
   if (dtype == DType::kFloat32) return CUDA_R_32F;
+  if (dtype == DType::kFloat8) return CUDA_R_8F_E4M3;
   return dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 

@@ -47,9 +47,14 @@ std::optional<std::string> Matmul::Refusal(const Problem& problem) {
     return "it needs a 1x1 filter with no stride, padding or groups";
   }
   if (IsInteger(problem.dtype) || problem.dtype == DType::kFloat64) {
-    return "it needs float32, float16 or bfloat16";
+    return "it needs float32, float16, bfloat16 or FP8";
   }
-  if (problem.out_dtype != problem.dtype && problem.out_dtype != DType::kFloat32) {
+  if (problem.dtype == DType::kFloat8) {
+    if (problem.pass != Pass::kForward || problem.layout != Layout::kChannelsLast ||
+        problem.out_dtype == problem.dtype) {
+      return "it has FP8 only forward, channels last, and into a wider type";
+    }
+  } else if (problem.out_dtype != problem.dtype && problem.out_dtype != DType::kFloat32) {
     return "it needs the output in float32, or in the inputs' type";
   }
   for (const Role role : RolesOf(problem)) {

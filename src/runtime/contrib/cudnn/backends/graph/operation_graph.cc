@@ -82,7 +82,8 @@ std::optional<std::string> OperationGraph::Refusal(const Problem& problem) {
   if (exceeds_float32 && !problem.epilogue.empty()) {
     return "its epilogues have only float32's precision";
   }
-  if (problem.out_dtype == DType::kInt32 && SumLength(problem) > (1 << 24) / (128 * 128)) {
+  if (problem.out_dtype == DType::kInt32 &&
+      SumLength(problem) > (1 << 24) / LargestProduct(problem.dtype)) {
     return "its int32 results pass through float32, which these sums could exceed";
   }
   if (problem.dtype == DType::kFloat64 && problem.out_dtype != problem.dtype) {

@@ -49,9 +49,9 @@ void HostProfiler::Read(void* host, const void* data, int64_t bytes) {
 
 Survey HostProfiler::Inspect(DType dtype, const void* data, int64_t count, const Dims& offsets) {
   Survey survey;
-  WithBits(dtype, [&, exponent_bits = InfoOf(dtype).exponent_bits](auto zero) {
+  WithBits(dtype, [&, largest_bits = InfoOf(dtype).largest_bits](auto zero) {
     const auto* elements = static_cast<const decltype(zero)*>(data);
-    for (int64_t i = 0; i < count; ++i) survey.census += CensusOf(elements[i], exponent_bits);
+    for (int64_t i = 0; i < count; ++i) survey.census += CensusOf(elements[i], largest_bits);
   });
   for (const int64_t offset : offsets) survey.samples.push_back(Load(dtype, data, offset));
   return survey;

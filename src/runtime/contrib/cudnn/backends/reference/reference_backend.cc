@@ -55,8 +55,8 @@ class ReferencePlan : public Plan {
     values[Role::kW].resize(Describe(p, Role::kW).elements());
     values[Role::kY].resize(Product(p.OutputSize()) * p.k);
     const auto begin = [&](Role role) {
-      return [&, role](int64_t i, int64_t offset) {
-        values[role][i] = role == epilogue.output ? 0 : Load(p.dtype, operands[role], offset);
+      return [&, role, dtype = Describe(p, role).dtype](int64_t i, int64_t offset) {
+        values[role][i] = role == epilogue.output ? 0 : Load(dtype, operands[role], offset);
       };
     };
     const auto finish = [&](int64_t i, int64_t offset) {
@@ -96,10 +96,13 @@ class ReferencePlan : public Plan {
     const Dims output_size = p.OutputSize();
     Dims position(p.rank(), 0);
     Dims tap(p.rank(), 0);
+    std::vector<double> padding(p.c, static_cast<double>(p.pad_value));
     do {
       double* weights = w;
       do {
-        if (const auto pixel = PixelAt(position, tap)) AddTap(x + *pixel * p.c, weights, y);
+        const auto pixel = PixelAt(position, tap);
+        if (pixel || p.pad_value != 0)
+          AddTap(pixel ? x + *pixel * p.c : padding.data(), weights, y);
         weights += p.c / p.groups * p.k;
         poll.After(p.c / p.groups * p.k);
       } while (Advance(tap, p.filter));

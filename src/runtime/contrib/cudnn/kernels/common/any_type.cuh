@@ -24,6 +24,10 @@ struct AnyType {
         return body(Int32());
       case DType::kFloat64:
         return body(Float64());
+      case DType::kUInt8:
+        return body(UInt8());
+      case DType::kFloat8:
+        return body(Float8());
     }
   }
 

@@ -1,7 +1,7 @@
 #ifndef TVM_CUDNN_KERNELS_COMMON_PACK_CUH_
 #define TVM_CUDNN_KERNELS_COMMON_PACK_CUH_
 
-#include "kernels/ptx/convert.cuh"
+#include "kernels/ptx/bytes.cuh"
 #include "kernels/ptx/memory.cuh"
 
 namespace tvm_cudnn::kernel {
@@ -13,12 +13,14 @@ struct Pack {
   using Bits = typename Type::Bits;
   static constexpr int kBytes = kCount * sizeof(Bits);
   static constexpr int kWords = (kBytes + 3) / 4;
-  static_assert(kBytes == 2 || kBytes == 4 || kBytes == 8 || kBytes % 16 == 0,
-                "a vector has 2, 4 or 8 bytes, or a multiple of 16");
+  static_assert(kBytes <= 2 || kBytes == 4 || kBytes == 8 || kBytes % 16 == 0,
+                "a vector has 1, 2, 4 or 8 bytes, or a multiple of 16");
 
   __device__ void Load(const Bits* from) {
-    if constexpr (kBytes == 2) {
+    if constexpr (kBytes == 1) {
       words[0] = Read(from);
+    } else if constexpr (kBytes == 2) {
+      words[0] = Read(reinterpret_cast<const unsigned short*>(from));
     } else if constexpr (kBytes == 4) {
       words[0] = Read(reinterpret_cast<const unsigned*>(from));
     } else if constexpr (kBytes == 8) {
@@ -37,14 +39,28 @@ struct Pack {
     Pack pack;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
-      pack.words[i] = Narrow(Type(), values[i * kPerWord], values[(i + 1) * kPerWord - 1]);
+      const Real* first = values + i * kPerWord;
+      if constexpr (sizeof(Bits) == 1) {
+        const Real four[4] = {first[0], first[1 % kCount], first[2 % kCount], first[3 % kCount]};
+        pack.words[i] = Narrow(Type(), four);
+      } else {
+        pack.words[i] = Narrow(Type(), first[0], first[kPerWord - 1]);
+      }
     }
     return pack;
   }
 
+  /// For an 8-bit type, or a byte of 0.
+  __device__ void Fill(unsigned char byte) {
+#pragma unroll
+    for (unsigned& word : words) word = byte * 0x01010101U;
+  }
+
   __device__ void Store(Bits* to) const {
-    if constexpr (kBytes == 2) {
+    if constexpr (kBytes == 1) {
       *to = words[0];
+    } else if constexpr (kBytes == 2) {
+      *reinterpret_cast<unsigned short*>(to) = words[0];
     } else {
       *reinterpret_cast<Pack*>(to) = *this;
     }
@@ -70,14 +86,11 @@ struct Pack<Native<T>, kCount> {
     return pack;
   }
 
-  __device__ void Store(T* to) const {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) to[i] = items[i];
-  }
+  __device__ void Store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
 
   __device__ T operator[](int i) const { return items[i]; }
 
-  T items[kCount];
+  alignas(kCount * sizeof(T) < 16 ? kCount * sizeof(T) : 16) T items[kCount];
 };
 
 // any_type.cuh has these three for a type that is known only at run time.

@@ -11,9 +11,10 @@ template <class Tiling>
 class BandStore : Tiling {
  public:
   using typename Tiling::Tile;
+  using Sum = typename Tiling::Input::Sum;
 
   static constexpr int kPitch = Tiling::kBands * 16 + 4;  // A warp's writes fall in 32 banks.
-  static constexpr int kWarpBytes = Tiling::kTurnedVector > 0 ? 8 * kPitch * sizeof(float) : 0;
+  static constexpr int kWarpBytes = Tiling::kTurnedVector > 0 ? 8 * kPitch * sizeof(Sum) : 0;
 
   __device__ BandStore(const Addresses& operands, const Tile& tile, int first_band)
       : operands_(operands),
@@ -32,7 +33,7 @@ class BandStore : Tiling {
 
   /// `turn` is kWarpBytes of shared memory.
   template <class Loop>
-  __device__ void Run(Loop& loop, float* turn) const {
+  __device__ void Run(Loop& loop, Sum* turn) const {
     if constexpr (Tiling::kTurnedVector > 0) {
 #pragma unroll
       for (int first = 0; first < kTileFilters; first += 8) Turn(loop, first, turn);
@@ -100,7 +101,7 @@ class BandStore : Tiling {
 
   // In `turn`, a channel's octets of places lie so that neighbours in the output stay neighbours.
   template <class Loop>
-  __device__ void Turn(Loop& loop, int first, float* turn) const {
+  __device__ void Turn(Loop& loop, int first, Sum* turn) const {
     constexpr int kLength = Tiling::kTurnedVector;
     constexpr int kVectors = kBands * 4 / kLength;
     constexpr int kAbreast = kBands < Tiling::kBandsAcross ? kBands : Tiling::kBandsAcross;
@@ -117,7 +118,7 @@ class BandStore : Tiling {
     const auto column = [&](int vector) { return (vector * 32 + lane) * kLength / (kBands * 16); };
     const auto place = [&](int vector) { return (vector * 32 + lane) * kLength % (kBands * 16); };
     struct alignas(kLength < 4 ? 4 * kLength : 16) Values {
-      float items[kLength];
+      Sum items[kLength];
     } values[kVectors];
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {

@@ -46,6 +46,13 @@ __device__ __forceinline__ void Apply(const Step& step, const Operands& operands
   });
 }
 
+/// The type that the steps run in. float32 cannot hold every int32.
+template <typename Sum, typename Output>
+__device__ Sum StepType(Sum, Output);
+template <typename Output>
+__device__ float StepType(int, Output);
+__device__ double StepType(int, Int32);
+
 /// Finishes and stores up to kVectors vectors, each of kCount neighbouring outputs.
 /// `for_each(body)` calls `body(vector, offset in the output, channel)` for those that exist, and
 /// `sum(vector, i)` gives their sums. No load may pass a store, so all the stores come last.
@@ -53,7 +60,7 @@ template <int kVectors, int kCount, typename Epilogue, typename Operands, typena
           typename Sum>
 __device__ __forceinline__ void Finish(const Epilogue& epilogue, const Operands& operands,
                                        const ForEach& for_each, const Sum& sum) {
-  using Values = decltype(sum(0, 0))[kCount];
+  using Values = decltype(StepType(sum(0, 0), epilogue.output_type()))[kCount];
   decltype(Round(epilogue.output_type(), Values{})) results[kVectors];
   for_each([&](int vector, auto offset, auto channel) {
     Values values;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kernels/families/cost.h"
+#include "problem/dtype.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -38,11 +39,12 @@ int64_t GridSize(const Problem& p, size_t axis, bool shared_taps) {
 }
 
 TensorMapSpec PixelsMap(const Problem& p, int64_t pixels, bool shared_taps) {
-  const int64_t pixel = p.c * 2;
+  const int64_t pixel = p.c * SizeOf(p.dtype);
   TensorMapSpec map{Role::kX,
                     {p.c, p.size[2], p.size[1], p.n},
                     {pixel, pixel * p.size[2], pixel * p.size[2] * p.size[1]},
-                    {64, pixels}};
+                    {kRowBytes / SizeOf(p.dtype), pixels}};
+  map.element_bytes = SizeOf(p.dtype);
   for (const size_t axis : {2, 1}) {
     const int64_t span = (GridSize(p, axis, shared_taps) - 1) * p.stride[axis] + 1;
     map.lower.push_back(-p.pad_before[axis]);
@@ -63,11 +65,13 @@ bool CanCopy(const Problem& p, const TensorMapSpec& map, bool shared_taps) {
 
 // Filter 8t + 2j + e of each 32 lands in row 8j + 2t + e.
 TensorMapSpec WeightsMap(const Problem& p, int64_t filters) {
-  const int64_t row = SumLength(p) * 2;
-  return {Role::kW,
-          {SumLength(p), 2, 4, 4, p.k / 32},
-          {row, 8 * row, 2 * row, 32 * row},
-          {64, 2, 4, 4, filters / 32}};
+  const int64_t row = SumLength(p) * SizeOf(p.dtype);
+  TensorMapSpec map{Role::kW,
+                    {SumLength(p), 2, 4, 4, p.k / 32},
+                    {row, 8 * row, 2 * row, 32 * row},
+                    {kRowBytes / SizeOf(p.dtype), 2, 4, 4, filters / 32}};
+  map.element_bytes = SizeOf(p.dtype);
+  return map;
 }
 
 std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& shape,
@@ -81,7 +85,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
   const int64_t pixel_bytes = copies * copy_pixels * kRowBytes;
   const int64_t weight_bytes = shape.filters * kRowBytes;
   const int64_t taps = shared_taps ? Product(p.filter) : 1;  // That use one stage of pixels.
-  const int64_t steps = CeilDiv(p.c / p.groups, 64) * Product(p.filter);
+  const int64_t steps = CeilDiv(p.c / p.groups * SizeOf(p.dtype), kRowBytes) * Product(p.filter);
   const int64_t room =
       gpu.shared_bytes_per_sm / shape.resident - kReservedSharedBytes - kOverheadBytes;
 
@@ -123,7 +127,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
   const int64_t all_weight_bytes = steps * weight_bytes;
   variant.estimate_us = EstimateUs(
       p, gpu, launch,
-      {shape.warpgroups, 1, shape.filters, SumLength(p) / 16,
+      {shape.warpgroups, 1, shape.filters, SumLength(p) * SizeOf(p.dtype) / 32,
        steps / taps * pixel_bytes + (stay ? 0 : all_weight_bytes), stay ? all_weight_bytes : 0});
   return variant;
 }
@@ -131,7 +135,10 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
 std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents) {
   if (extents == Extents::kRunTime) return {};
   // Ungrouped layers with fewer channels have `few_inputs`.
-  if (!IsPlanar(p) || p.c / p.groups % 16 != 0 || p.c < 48 || p.k / p.groups % 32 != 0) return {};
+  if (!IsPlanar(p) || p.c / p.groups * SizeOf(p.dtype) % 32 != 0 || p.c < 48 ||
+      p.k / p.groups % 32 != 0)
+    return {};
+  if (p.pad_value != 0 || p.dtype == DType::kFloat8) return {};
   // A copy can skip pixels, but then no tap is a fixed distance from another.
   const bool can_share = p.stride[1] == 1 && p.stride[2] == 1;
   return VariantsFrom(kShapes, [&](const Shape& shape) {
@@ -144,7 +151,7 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents)
 
 Family DenseFamily() {
   Family family{"dense", Family::kWgmma, Variants, kShapes.size()};
-  family.takes_slices = true;
+  family.takes_slices = family.takes_bytes = true;
   return family;
 }
 

@@ -20,6 +20,17 @@ bool FitsIntIndices(const Problem& p) {
   return elements < kLimit && Describe(p, Role::kW).elements() < static_cast<int64_t>(kLimit);
 }
 
+bool TakesTypes(const Family& family, const Problem& p) {
+  const bool is_fma = family.instruction == Family::kFma;
+  if (p.dtype == DType::kFloat64 || (SizeOf(p.dtype) == 1 && !family.takes_bytes)) return false;
+  if (IsInteger(p.dtype)) {
+    // Sums must be exact, and FMA keeps them, and runs the epilogue, in float32.
+    if (SumLength(p) > (is_fma ? 1 << 24 : INT32_MAX) / LargestProduct(p.dtype)) return false;
+    if (is_fma && p.out_dtype == DType::kInt32 && !p.epilogue.empty()) return false;
+  }
+  return is_fma || family.general || (SizeOf(p.dtype) <= 2 && p.layout == Layout::kChannelsLast);
+}
+
 }  // namespace
 
 TensorMapSpec TensorMapSpec::WithGap(int64_t gap) const {
@@ -55,12 +66,8 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
                                 Extents extents) {
   const Problem p = WithRankAtLeast(problem, 3);
   const bool takes_pass = std::count(family.passes.begin(), family.passes.end(), p.pass) != 0;
-  if (!family.RunsOn(gpu.compute_capability) || !takes_pass || IsInteger(p.dtype) ||
-      p.dtype == DType::kFloat64 || !FitsIntIndices(p)) {
-    return {};
-  }
-  if (family.instruction != Family::kFma && !family.general &&
-      (SizeOf(p.dtype) != 2 || p.layout != Layout::kChannelsLast)) {
+  if (!family.RunsOn(gpu.compute_capability) || !takes_pass || !TakesTypes(family, p) ||
+      !FitsIntIndices(p)) {
     return {};
   }
   const int64_t room = family.instruction == Family::kWgmma || family.general

@@ -100,6 +100,7 @@ struct Family {
   std::vector<Pass> passes = {Pass::kForward};
   /// Whether it gives `Finish` a SliceOffset, and reads an input that has a map through that alone.
   bool takes_slices = false;
+  bool takes_bytes = false;  // The 8-bit types, with any `pad_value`.
 };
 
 const std::vector<Family>& Families();

@@ -58,9 +58,11 @@ struct Grouped : Config {
     for (int tap = 0; tap < Depth::kTaps; ++tap) {
       const int phase = slice % Depth::kStride;
       const int depth = Depth::Origin(slice - phase) + Depth::InputOf(phase, tap);
-      if (Depth::InputOf(phase, tap) < 0 || !Depth::Holds(depth)) continue;
+      const bool is_padding = !Depth::Holds(depth);
+      if (Depth::InputOf(phase, tap) < 0 || (is_padding && Config::kPadValue == 0)) continue;
       const Loader loader(x + depth * (Height::Size() * Width::Size() * Loader::kPixelStride),
-                          Height::Origin(first_row), Width::Origin(first_column));
+                          is_padding ? Height::Size() : Height::Origin(first_row),
+                          Width::Origin(first_column));
       Loop::Run(loader, filter, Depth::kTaps == 1 ? 0 : tap * Height::kTaps * Width::kTaps, sums);
     }
 

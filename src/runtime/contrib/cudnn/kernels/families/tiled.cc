@@ -132,9 +132,11 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const Problem& p = view.problem;
   const auto& [deep, down, across] = view.walks;
   const int64_t even = CeilDiv(view.columns, CeilDiv(view.columns, shape.filters));
-  const int64_t grain = even > 64 ? 16 : 8;  // The widths in ptx/wgmma.cuh.
+  const int64_t grain =
+      even > (IsInteger(p.dtype) ? 32 : 64) ? 16 : 8;  // The widths in ptx/wgmma.cuh.
   shape.filters = CeilDiv(even, grain) * grain;
-  const Tile tile = view.TileOf(shape.warpgroups * shape.bands, wgmma && view.whole_slots);
+  const Tile tile =
+      view.TileOf(shape.warpgroups * shape.bands, wgmma && view.whole_slots && p.pad_value == 0);
   const bool tma = tile.box_columns > 0;
   const int64_t fixed_bytes =
       kOverheadBytes + (view.turned ? shape.warpgroups * 128 * (shape.bands * 16 + 4) : 0);
@@ -224,7 +226,8 @@ Family TiledFamily() {
           kSource,
           /*general=*/true,
           {Pass::kForward, Pass::kBackwardData},
-          /*takes_slices=*/true};
+          /*takes_slices=*/true,
+          /*takes_bytes=*/true};
 }
 
 Family TiledMmaFamily() {
@@ -235,7 +238,8 @@ Family TiledMmaFamily() {
           kSource,
           /*general=*/true,
           {Pass::kForward, Pass::kBackwardData},
-          /*takes_slices=*/true};
+          /*takes_slices=*/true,
+          /*takes_bytes=*/true};
 }
 
 }  // namespace tvm_cudnn

@@ -102,7 +102,7 @@ class Tiled : Tiling<Config> {
   __device__ static void ForEachPatch(const Tile& tile, const Body& body) {
 #pragma unroll 1
     for (int tap = 0; tap < Slices::kTaps; ++tap) {
-      if (!Slices::HoldsInput(tile.InputSlice(tap))) continue;
+      if (Config::kPadValue == 0 && !Slices::HoldsInput(tile.InputSlice(tap))) continue;
 #pragma unroll 1
       for (int chunk = 0; chunk < kChunks; ++chunk) {
         body(tile.InputSlice(tap), chunk, (tap * kChunks + chunk) * Filter::kChunkSlots);
@@ -220,7 +220,8 @@ class Tiled : Tiling<Config> {
         }
         Release(patches_, loop);
       });
-      store.Run(loop, SharedPointer<float>(base_ + kTurns + warp * Store::kWarpBytes));
+      store.Run(loop,
+                SharedPointer<typename Store::Sum>(base_ + kTurns + warp * Store::kWarpBytes));
     });
   }
 

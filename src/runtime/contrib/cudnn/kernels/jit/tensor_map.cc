@@ -41,8 +41,9 @@ CUtensorMap Encode(const TensorMapSpec& spec, void* data) {
   const auto box = As<cuuint32_t>(spec.box);
   std::vector<cuuint32_t> steps(dims.size(), 1);
   std::copy(spec.steps.begin(), spec.steps.end(), steps.begin() + 1);
-  const auto type =
-      spec.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const auto type = spec.element_bytes == 4   ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                    : spec.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                              : CU_TENSOR_MAP_DATA_TYPE_UINT8;
   const int64_t row_bytes = spec.box[0] * spec.element_bytes;
   const auto swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                        : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B

@@ -12,8 +12,8 @@ template <class Config>
 class GroupedFilter : Config {
   using Config::kChannelsLast, Config::kGroupChannels, Config::kTaps, Config::kTransposed,
       Config::kVector;
-  using typename Config::Input;
-  using Bits = typename Input::Bits;
+  using Weight = typename Config::Input::Weight;
+  using Bits = typename Weight::Bits;
 
  public:
   /// This thread is the `across`th of those that cover the span from channel `span`.
@@ -23,7 +23,7 @@ class GroupedFilter : Config {
     if constexpr (kTransposed) {
 #pragma unroll 8
       for (int i = threadIdx.x; i < kSpan * kLength; i += Config::kThreads) {
-        Pack<Input, 1> weight;
+        Pack<Weight, 1> weight;
         if (span + i / kLength < Config::kFilters) weight.Load(w + span * kLength + i);
         SharedMemory<float>()[i % kLength * kPitch + i / kLength] = weight[0];
       }
@@ -49,7 +49,7 @@ class GroupedFilter : Config {
         weights[i] = held_[(i * kTaps + tap) / kVector][(i * kTaps + tap) % kVector];
       }
     } else {
-      Pack<Input, 1> pack;
+      Pack<Weight, 1> pack;
       pack.Load(w_ + tap);
       weights[0] = pack[0];
     }
@@ -62,7 +62,7 @@ class GroupedFilter : Config {
 
   const Bits* w_;
   int across_;
-  Pack<Input, kVector> held_[kChannelsLast && !kTransposed ? kTaps : 1];
+  Pack<Weight, kVector> held_[kChannelsLast && !kTransposed ? kTaps : 1];
 };
 
 }  // namespace tvm_cudnn::kernel

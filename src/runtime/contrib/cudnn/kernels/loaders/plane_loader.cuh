@@ -20,7 +20,9 @@ class PlaneLoader : Tiling {
       : input_(static_cast<const Bits*>(input) + tile.image * (Pixels() * kInputChannels) +
                (tile.set * Tiling::kSetInputs * ChannelStride() +
                 slice * Rows::Inputs() * LineStride())),
-        top_(Rows::Origin(tile.row, tile.row_phase)),
+        top_(Tiling::kPadValue == 0 || Tiling::Slices::HoldsInput(slice)
+                 ? Rows::Origin(tile.row, tile.row_phase)
+                 : Rows::Inputs()),
         left_(Columns::Origin(tile.column, tile.column_phase) - Tiling::kLead) {}
 
   /// One thread calls this, and TMA arrives at `full`. It keeps kBoxPlanes slots of a pixel
@@ -98,9 +100,10 @@ class PlaneLoader : Tiling {
         const int more = i * Tiling::kPieceTerms;
         const int right = kFolded ? more / Tiling::kSetInputs * Columns::kDilation : 0;
         const int channel = kFolded ? more % Tiling::kSetInputs : more;
+        auto& piece = slots[i / Pieces::kCount].pieces[i % Pieces::kCount];
+        if constexpr (Tiling::kPadValue != 0) piece.Fill(Tiling::kPadValue & 0xFF);
         if (inside && Columns::HoldsInput(column + right) && HoldsTerm(term + more)) {
-          slots[i / Pieces::kCount].pieces[i % Pieces::kCount].Load(
-              source + (right * kPixelStride + channel * ChannelStride()));
+          piece.Load(source + (right * kPixelStride + channel * ChannelStride()));
         }
       }
     }

@@ -26,12 +26,13 @@ class RowLoader : Config {
 
   __device__ bool Holds(int i) const { return Height::Holds(top_ + i * kRowStep); }
 
-  /// Leaves the padding as it is.
+  /// The row starts as zeros.
   __device__ void Load(int i, Row& row) const {
     const bool inside = Holds(i);
     const Bits* line = Anchor(corner_ + i * (kRowStep * Width::Size() * kPixelStride));
 #pragma unroll
     for (int j = 0; j < kInputColumns; ++j) {
+      if constexpr (Config::kPadValue != 0) row[j].Fill(Config::kPadValue & 0xFF);
       if (inside && Width::Holds(left_ + j * kColumnStep))
         row[j].Load(line + j * kColumnStep * kPixelStride);
     }

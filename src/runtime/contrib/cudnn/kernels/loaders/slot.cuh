@@ -18,7 +18,11 @@ struct SlotPieces {
   }
 
   __device__ unsigned Word(int i, int pixel) const {
-    if constexpr (kCount == 8) {
+    if constexpr (kCount == 16) {
+      const Piece* four = pieces + 4 * i;
+      return __byte_perm(__byte_perm(four[0].words[0], four[1].words[0], 0x40),
+                         __byte_perm(four[2].words[0], four[3].words[0], 0x40), 0x5410);
+    } else if constexpr (kCount == 8) {
       return __byte_perm(pieces[2 * i].words[0], pieces[2 * i + 1].words[0],
                          pixel == 0 ? 0x5410 : 0x7632);
     } else {

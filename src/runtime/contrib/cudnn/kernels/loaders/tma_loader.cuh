@@ -7,7 +7,7 @@
 
 namespace tvm_cudnn::kernel {
 
-/// Brings x and the filter into two pipelines, 64 channels at a time.
+/// Brings x and the filter into two pipelines, 128 bytes of channels at a time.
 ///
 /// With kSharedTaps, the padded images lie end to end on a grid of kGridRows x kGridColumns each,
 /// where a tap of the filter is a fixed distance. So one stage of pixels serves every tap, and
@@ -64,7 +64,8 @@ struct TmaLoader : Config {
                           bool with_weights) {
     const int first_channel = first_filter / kGroupFilters * kGroupChannels;
 #pragma unroll 1
-    for (int channel = 0; channel < kGroupChannels; channel += 64) {
+    for (int channel = 0; channel < kGroupChannels;
+         channel += 128 / sizeof(typename Config::Input::Bits)) {
 #pragma unroll 1
       for (int tap = 0; tap < (kSharedTaps && !with_weights ? 1 : kTaps); ++tap) {
         if (!kSharedTaps || tap == 0) {

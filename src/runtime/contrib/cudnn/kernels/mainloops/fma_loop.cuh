@@ -41,7 +41,7 @@ struct FmaLoop : Config {
                              Sums& sums) {
 #pragma unroll(kUnrolled ? kInputRows : 1)
     for (int i = 0; i < kInputRows; ++i) {
-      if (!kUnrolled && !loader.Holds(i)) continue;
+      if (!kUnrolled && Config::kPadValue == 0 && !loader.Holds(i)) continue;
       typename Loader::Row inputs;
       loader.Load(i, inputs);
 #pragma unroll

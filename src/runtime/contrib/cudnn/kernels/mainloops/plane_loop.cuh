@@ -1,10 +1,22 @@
 #ifndef TVM_CUDNN_KERNELS_MAINLOOPS_PLANE_LOOP_CUH_
 #define TVM_CUDNN_KERNELS_MAINLOOPS_PLANE_LOOP_CUH_
 
+#include "kernels/ptx/bytes.cuh"
 #include "kernels/ptx/mma.cuh"
 #include "kernels/ptx/wgmma.cuh"
 
 namespace tvm_cudnn::kernel {
+
+/// Through float16, which holds every value and which every GPU has.
+__device__ inline void Mma(Float8 type, float (&sums)[4], const unsigned (&a)[4], unsigned b0,
+                           unsigned b1) {
+#pragma unroll
+  for (int pair = 0; pair < 2; ++pair) {
+    const auto half = [&](unsigned word) { return AsFloat16(type, word, pair); };
+    const unsigned rows[4] = {half(a[0]), half(a[1]), half(a[2]), half(a[3])};
+    Mma(Float16(), sums, rows, half(b0), half(b1));
+  }
+}
 
 /// A warpgroup's sums of kBands bands by kTileFilters columns, from planes in shared memory. WGMMA
 /// and mma.sync read the same planes, two at a time, and leave their sums in the same lanes.
@@ -26,7 +38,7 @@ class PlaneLoop : Tiling {
   }
 
   /// The `i`th of this lane's sums in its upper or lower row of a band.
-  __device__ float Sum(int band, int half, int i) {
+  __device__ auto Sum(int band, int half, int i) {
     return AfterWait(sums_[band][i / 2 * 4 + half * 2 + i % 2]);
   }
 
@@ -34,26 +46,48 @@ class PlaneLoop : Tiling {
   using Tiling::kBands, Tiling::kBoxPlanes, Tiling::kChunkPlanes, Tiling::kOctetSlots,
       Tiling::kPlaneSlots, Tiling::kStageTaps, Tiling::kTileFilters;
   using typename Tiling::Input;
+  using Sums = typename Input::Sum[kTileFilters / 2];
+
+  static constexpr int kSteps = kStageTaps * kChunkPlanes / 2;  // Of 32 bytes of terms.
+  static constexpr int kStepsAtOnce = 4;
 
   __device__ void ByWarpgroup(unsigned pixels, unsigned weights, int first_tap) {
     const auto a = MatrixDescriptor(pixels, kBoxPlanes, kOctetSlots * kBoxPlanes, kPlaneSlots);
     const auto b = MatrixDescriptor(weights, 1, 8, kTileFilters);
+    const auto step = [&](int band, int index, Sums& sums) {
+      const int tap = index / (kChunkPlanes / 2), plane = index % (kChunkPlanes / 2) * 2;
+      const unsigned slot =
+          (Tiling::TapSlot(first_tap + tap) + Tiling::BandSlot(band)) * kBoxPlanes +
+          (plane - plane % kBoxPlanes) * kPlaneSlots + plane % kBoxPlanes;
+      Wgmma(Input(), sums, Advanced(a, slot), Advanced(b, 2 * index * kTileFilters));
+    };
+    if constexpr (kSame<Input, Float8>) {
+#pragma unroll
+      for (int first = 0; first < kSteps; first += kStepsAtOnce) {
+#pragma unroll
+        for (int band = 0; band < kBands; ++band) Promote(step, band, first);
+      }
+    } else {
+      WgmmaFence();
+#pragma unroll
+      for (int i = 0; i < kSteps * kBands; ++i) step(i % kBands, i / kBands, sums_[i % kBands]);
+      WgmmaCommit();
+    }
+  }
+
+  // WGMMA adds FP8's products in fewer bits than float32 has, so it gets only 128 at a time.
+  template <typename Step>
+  __device__ void Promote(const Step& step, int band, int first) {
+    Sums partial = {};
     WgmmaFence();
 #pragma unroll
-    for (int tap = 0; tap < kStageTaps; ++tap) {
-#pragma unroll
-      for (int plane = 0; plane < kChunkPlanes; plane += 2) {
-#pragma unroll
-        for (int band = 0; band < kBands; ++band) {
-          const unsigned slot =
-              (Tiling::TapSlot(first_tap + tap) + Tiling::BandSlot(band)) * kBoxPlanes +
-              (plane - plane % kBoxPlanes) * kPlaneSlots + plane % kBoxPlanes;
-          Wgmma(Input(), sums_[band], Advanced(a, slot),
-                Advanced(b, (tap * kChunkPlanes + plane) * kTileFilters));
-        }
-      }
+    for (int i = first; i < first + kStepsAtOnce; ++i) {
+      if (i < kSteps) step(band, i, partial);
     }
     WgmmaCommit();
+    WgmmaWait<0>();
+#pragma unroll
+    for (int i = 0; i < kTileFilters / 2; ++i) sums_[band][i] += AfterWait(partial[i]);
   }
 
   __device__ void ByWarp(unsigned pixels, unsigned weights, int first_tap) {
@@ -80,7 +114,9 @@ class PlaneLoop : Tiling {
                           lane / 16 % octets * 8);
 #pragma unroll
           for (int i = 0; i < octets * kBands; ++i) {
-            Mma(Input(), reinterpret_cast<float(*)[4]>(sums_[i % kBands])[column / 8 + i / kBands],
+            Mma(Input(),
+                reinterpret_cast<typename Input::Sum(*)[4]>(
+                    sums_[i % kBands])[column / 8 + i / kBands],
                 a[i % kBands], b[i / kBands * 2], b[i / kBands * 2 + 1]);
           }
         }
@@ -88,7 +124,7 @@ class PlaneLoop : Tiling {
     }
   }
 
-  float sums_[kBands][kTileFilters / 2] = {};
+  Sums sums_[kBands] = {};
 };
 
 }  // namespace tvm_cudnn::kernel

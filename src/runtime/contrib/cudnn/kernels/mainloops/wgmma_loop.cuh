@@ -8,22 +8,22 @@
 namespace tvm_cudnn::kernel {
 
 /// A warpgroup's sums of 64 pixels by kTileFilters filters. The loader has the pipelines `pixels`
-/// and `weights`, whose rows are 64 channels, and `RowOf(down, across)`.
+/// and `weights`, whose rows are 128 bytes, and `RowOf(down, across)`.
 template <class Config>
 class WgmmaLoop : Config {
  public:
   template <class Loader>
   __device__ void Run(Loader& loader, int warpgroup) {
 #pragma unroll 1
-    for (int chunk = 0; chunk < kGroupChannels / 64; ++chunk) Multiply<64>(loader, warpgroup);
-    if constexpr (kGroupChannels % 64 != 0) Multiply<kGroupChannels % 64>(loader, warpgroup);
+    for (int chunk = 0; chunk < kBytes / 128; ++chunk) Multiply<128>(loader, warpgroup);
+    if constexpr (kBytes % 128 != 0) Multiply<kBytes % 128>(loader, warpgroup);
     WgmmaWait<0>();
     Release(0, 0);
   }
 
   /// Of this lane's upper or lower row, the `i`th of its eight sums in the 32 columns from
   /// `column`.
-  __device__ float Sum(int half, int column, int i) {
+  __device__ auto Sum(int half, int column, int i) {
     return AfterWait(
         sums_[column / kPartFilters][column % kPartFilters / 2 + i / 2 * 4 + half * 2 + i % 2]);
   }
@@ -32,6 +32,7 @@ class WgmmaLoop : Config {
   using Config::kGroupChannels, Config::kSharedTaps, Config::kTileFilters, Config::kWeightsStay;
   using typename Config::Height, typename Config::Width;
 
+  static constexpr int kBytes = kGroupChannels * sizeof(typename Config::Input::Bits);
   static constexpr int kParts = CeilDiv(kTileFilters, 128);
   static constexpr int kPartFilters = kTileFilters / kParts;
 
@@ -44,7 +45,7 @@ class WgmmaLoop : Config {
   }
 
   // With one warpgroup, the instructions between two taps set the pace, so there are few of them.
-  template <int kChunkChannels, class Loader>
+  template <int kChunkBytes, class Loader>
   __device__ void Multiply(Loader& loader, int warpgroup) {
     auto& pixels = loader.pixels;
     if constexpr (kSharedTaps) pixels.ConsumerWait();
@@ -55,7 +56,7 @@ class WgmmaLoop : Config {
         if constexpr (!kSharedTaps) pixels.ConsumerWait();
         const bool last_use =
             !kSharedTaps || (down == Height::kTaps - 1 && across == Width::kTaps - 1);
-        MultiplyTap<kChunkChannels>(
+        MultiplyTap<kChunkBytes>(
             pixels.buffer() + (warpgroup * 64 + Loader::RowOf(down, across)) * 128,
             last_use ? pixels.empty() : 0, loader.weights);
         if constexpr (!kSharedTaps) pixels.Advance();
@@ -64,14 +65,14 @@ class WgmmaLoop : Config {
     if constexpr (kSharedTaps) pixels.Advance();
   }
 
-  template <int kChunkChannels, class Weights>
+  template <int kChunkBytes, class Weights>
   __device__ void MultiplyTap(unsigned pixels, unsigned pixels_done, Weights& weights) {
     const auto a = MatrixDescriptor(pixels);
     const auto b = MatrixDescriptor(weights.buffer());
     weights.ConsumerWait(kWeightsStay);
     WgmmaFence();
 #pragma unroll
-    for (int step = 0; step < kChunkChannels / 16; ++step) {
+    for (int step = 0; step < kChunkBytes / 32; ++step) {
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
         Wgmma(typename Config::Input(), sums_[part], a + step * 32 / 16,
@@ -84,7 +85,7 @@ class WgmmaLoop : Config {
     weights.Advance();
   }
 
-  float sums_[kParts][kPartFilters / 2] = {};
+  typename Config::Input::Sum sums_[kParts][kPartFilters / 2] = {};
   unsigned held_pixels_ = 0, held_weights_ = 0;
 };
 

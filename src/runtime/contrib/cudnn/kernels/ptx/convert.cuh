@@ -60,11 +60,6 @@ __device__ inline unsigned RoundToTf32(unsigned word) {
 __device__ inline int Narrow(Int32, float value) { return __float2int_rn(value); }
 __device__ inline int Narrow(Int32, double value) { return __double2int_rn(value); }
 
-template <typename Real>
-__device__ int Narrow(Int8, Real value) {
-  return min(max(Narrow(Int32(), value), -128), 127);
-}
-
 __device__ inline double Narrow(Float64, double value) { return value; }
 
 }  // namespace tvm_cudnn::kernel

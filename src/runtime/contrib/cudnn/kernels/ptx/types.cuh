@@ -3,24 +3,39 @@
 
 namespace tvm_cudnn::kernel {
 
-// An element type is a tag. These three lie in 32-bit words, which Widen reads and Narrow makes.
-struct Float32 {
-  using Bits = unsigned;
+// An element type is a tag. These lie in 32-bit words, which Widen reads and Narrow makes. `Sum` is
+// what the tensor cores add its products in, and `Weight` is the filter's type beside it.
+template <typename Self, typename Unsigned>
+struct Float {
+  using Bits = Unsigned;
+  using Sum = float;
+  using Weight = Self;
 };
-struct Float16 {
-  using Bits = unsigned short;
+struct Float32 : Float<Float32, unsigned> {};
+struct Float16 : Float<Float16, unsigned short> {};
+struct BFloat16 : Float<BFloat16, unsigned short> {};
+struct Float8 : Float<Float8, unsigned char> {};
+
+template <bool kSigned>
+struct Byte {
+  using Bits = unsigned char;
+  using Sum = int;
+  using Weight = Byte<true>;
 };
-struct BFloat16 {
-  using Bits = unsigned short;
-};
+using Int8 = Byte<true>;
+using UInt8 = Byte<false>;
 
 template <typename T>
 struct Native {
   using Bits = T;
 };
-using Int8 = Native<signed char>;
 using Int32 = Native<int>;
 using Float64 = Native<double>;
+
+template <typename A, typename B>
+constexpr bool kSame = false;
+template <typename A>
+constexpr bool kSame<A, A> = true;
 
 }  // namespace tvm_cudnn::kernel
 

@@ -35,9 +35,14 @@ __device__ inline float AfterWait(float& sum) {
   asm volatile("" : "+f"(sum));
   return sum;
 }
+__device__ inline int AfterWait(int& sum) {
+  asm volatile("" : "+r"(sum));
+  return sum;
+}
 
-// The registers of the first N columns' sums, and their operands. PTX wants each written out.
-#define TVM_CUDNN_SUMS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+// The registers of the first N columns' sums, and their operands, of the constraint r. PTX wants
+// each written out.
+#define TVM_CUDNN_SUMS(r, i) r(sums[i]), r(sums[i + 1]), r(sums[i + 2]), r(sums[i + 3])
 #define TVM_CUDNN_NAMES_8 "%2, %3, %4, %5"
 #define TVM_CUDNN_NAMES_16 TVM_CUDNN_NAMES_8 ", %6, %7, %8, %9"
 #define TVM_CUDNN_NAMES_24 TVM_CUDNN_NAMES_16 ", %10, %11, %12, %13"
@@ -50,49 +55,50 @@ __device__ inline float AfterWait(float& sum) {
 #define TVM_CUDNN_NAMES_96 TVM_CUDNN_NAMES_80 ", %42, %43, %44, %45, %46, %47, %48, %49"
 #define TVM_CUDNN_NAMES_112 TVM_CUDNN_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57"
 #define TVM_CUDNN_NAMES_128 TVM_CUDNN_NAMES_112 ", %58, %59, %60, %61, %62, %63, %64, %65"
-#define TVM_CUDNN_SUMS_8 TVM_CUDNN_SUMS(0)
-#define TVM_CUDNN_SUMS_16 TVM_CUDNN_SUMS_8, TVM_CUDNN_SUMS(4)
-#define TVM_CUDNN_SUMS_24 TVM_CUDNN_SUMS_16, TVM_CUDNN_SUMS(8)
-#define TVM_CUDNN_SUMS_32 TVM_CUDNN_SUMS_24, TVM_CUDNN_SUMS(12)
-#define TVM_CUDNN_SUMS_40 TVM_CUDNN_SUMS_32, TVM_CUDNN_SUMS(16)
-#define TVM_CUDNN_SUMS_48 TVM_CUDNN_SUMS_40, TVM_CUDNN_SUMS(20)
-#define TVM_CUDNN_SUMS_56 TVM_CUDNN_SUMS_48, TVM_CUDNN_SUMS(24)
-#define TVM_CUDNN_SUMS_64 TVM_CUDNN_SUMS_56, TVM_CUDNN_SUMS(28)
-#define TVM_CUDNN_SUMS_80 TVM_CUDNN_SUMS_64, TVM_CUDNN_SUMS(32), TVM_CUDNN_SUMS(36)
-#define TVM_CUDNN_SUMS_96 TVM_CUDNN_SUMS_80, TVM_CUDNN_SUMS(40), TVM_CUDNN_SUMS(44)
-#define TVM_CUDNN_SUMS_112 TVM_CUDNN_SUMS_96, TVM_CUDNN_SUMS(48), TVM_CUDNN_SUMS(52)
-#define TVM_CUDNN_SUMS_128 TVM_CUDNN_SUMS_112, TVM_CUDNN_SUMS(56), TVM_CUDNN_SUMS(60)
+#define TVM_CUDNN_SUMS_8(r) TVM_CUDNN_SUMS(r, 0)
+#define TVM_CUDNN_SUMS_16(r) TVM_CUDNN_SUMS_8(r), TVM_CUDNN_SUMS(r, 4)
+#define TVM_CUDNN_SUMS_24(r) TVM_CUDNN_SUMS_16(r), TVM_CUDNN_SUMS(r, 8)
+#define TVM_CUDNN_SUMS_32(r) TVM_CUDNN_SUMS_24(r), TVM_CUDNN_SUMS(r, 12)
+#define TVM_CUDNN_SUMS_40(r) TVM_CUDNN_SUMS_32(r), TVM_CUDNN_SUMS(r, 16)
+#define TVM_CUDNN_SUMS_48(r) TVM_CUDNN_SUMS_40(r), TVM_CUDNN_SUMS(r, 20)
+#define TVM_CUDNN_SUMS_56(r) TVM_CUDNN_SUMS_48(r), TVM_CUDNN_SUMS(r, 24)
+#define TVM_CUDNN_SUMS_64(r) TVM_CUDNN_SUMS_56(r), TVM_CUDNN_SUMS(r, 28)
+#define TVM_CUDNN_SUMS_80(r) TVM_CUDNN_SUMS_64(r), TVM_CUDNN_SUMS(r, 32), TVM_CUDNN_SUMS(r, 36)
+#define TVM_CUDNN_SUMS_96(r) TVM_CUDNN_SUMS_80(r), TVM_CUDNN_SUMS(r, 40), TVM_CUDNN_SUMS(r, 44)
+#define TVM_CUDNN_SUMS_112(r) TVM_CUDNN_SUMS_96(r), TVM_CUDNN_SUMS(r, 48), TVM_CUDNN_SUMS(r, 52)
+#define TVM_CUDNN_SUMS_128(r) TVM_CUDNN_SUMS_112(r), TVM_CUDNN_SUMS(r, 56), TVM_CUDNN_SUMS(r, 60)
 
-#define TVM_CUDNN_WGMMA(n, terms, name, rest)                                       \
-  if constexpr (kCount * 2 == n) {                                                  \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n terms ".f32." name "." name \
-                 " {" TVM_CUDNN_NAMES_##n "}, %0, %1, 1, 1, 1" rest ";"             \
-                 : "+l"(a), "+l"(b), TVM_CUDNN_SUMS_##n);                           \
+#define TVM_CUDNN_WGMMA(n, r, types, rest)                                             \
+  if constexpr (kCount * 2 == n) {                                                     \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" TVM_CUDNN_NAMES_##n \
+                 "}, %0, %1, 1" rest ";"                                               \
+                 : "+l"(a), "+l"(b), TVM_CUDNN_SUMS_##n(r));                           \
   }
 
 // sums += A B for 64 rows and 32 bytes of terms. Each warp has 16 of the rows, and holds each eight
-// columns as Mma does.
-#define TVM_CUDNN_DEFINE_WGMMA(Type, ...)                                                         \
-  template <int kCount>                                                                           \
-  __device__ void Wgmma(Type, float(&sums)[kCount], unsigned long long a, unsigned long long b) { \
-    static_assert(kCount <= 64 && kCount % (kCount > 32 ? 8 : 4) == 0);                           \
-    TVM_CUDNN_WGMMA(8, __VA_ARGS__)                                                               \
-    TVM_CUDNN_WGMMA(16, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(24, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(32, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(40, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(48, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(56, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(64, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(80, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(96, __VA_ARGS__)                                                              \
-    TVM_CUDNN_WGMMA(112, __VA_ARGS__)                                                             \
-    TVM_CUDNN_WGMMA(128, __VA_ARGS__)                                                             \
+// columns as Mma does. Integers have no widths of 40 and 56.
+#define TVM_CUDNN_DEFINE_WGMMA(Type, ...)                                     \
+  template <int kCount>                                                       \
+  __device__ void Wgmma(Type, Type::Sum(&sums)[kCount], unsigned long long a, \
+                        unsigned long long b) {                               \
+    static_assert(kCount <= 64 && kCount % (kCount > 32 ? 8 : 4) == 0);       \
+    TVM_CUDNN_WGMMA(8, __VA_ARGS__)                                           \
+    TVM_CUDNN_WGMMA(16, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(24, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(32, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(40, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(48, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(56, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(64, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(80, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(96, __VA_ARGS__)                                          \
+    TVM_CUDNN_WGMMA(112, __VA_ARGS__)                                         \
+    TVM_CUDNN_WGMMA(128, __VA_ARGS__)                                         \
   }
 
-TVM_CUDNN_DEFINE_WGMMA(Float16, "k16", "f16", ", 0, 0")
-TVM_CUDNN_DEFINE_WGMMA(BFloat16, "k16", "bf16", ", 0, 0")
-TVM_CUDNN_DEFINE_WGMMA(Float32, "k8", "tf32", "")
+TVM_CUDNN_DEFINE_WGMMA(Float16, "+f", "k16.f32.f16.f16", ", 1, 1, 0, 0")
+TVM_CUDNN_DEFINE_WGMMA(BFloat16, "+f", "k16.f32.bf16.bf16", ", 1, 1, 0, 0")
+TVM_CUDNN_DEFINE_WGMMA(Float32, "+f", "k8.f32.tf32.tf32", ", 1, 1")
 
 }  // namespace tvm_cudnn::kernel
 

@@ -1,0 +1,181 @@
+"""Turns layers between `dequantize` and `quantize` into sums of 8-bit integers."""
+
+import dataclasses
+
+import numpy as np
+import tvm
+from tvm import relax
+from tvm.relax import op
+
+from tvm_cudnn.relax.ir import compat, convolution, names, operators, quantization
+from tvm_cudnn.relax.ir.blocks import blocks_of
+from tvm_cudnn.relax.ir.compat import Array
+from tvm_cudnn.relax.ir.quantization import Grid, grid_of
+from tvm_cudnn.relax.ir.rewriter import Graph, Rule, rule, sweep, tensors_of
+from tvm_cudnn.relax.rules import canonical, views
+
+# A function's attribute: for each layer that stays in floating point, why.
+REASONS = "tvm_cudnn.floating_point"
+# Each gives some of its operands' elements, so it may run before or after the rounding.
+_SELECTIONS = (*operators.MAX_POOLS, *operators.RESIZES, "reshape", "permute_dims", "concat")
+
+
+def in_integers(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
+    """It leaves no `dequantize` of a constant, and notes the REASONS."""
+    values = blocks_of(function).unclaimed_values()
+    if REASONS in function.attrs or all(compat.operator_of(v) != "dequantize" for v in values):
+        return function
+    reasons: dict[str, str] = {}
+
+    def layer(graph: Graph, call: relax.Call) -> relax.Expr | None:
+        if compat.dtype_of(call) not in compat.FLOAT_TYPES:
+            return None
+        if isinstance(result := _layer(graph, call), str):
+            reasons[names.layer_in(graph.name) or graph.name] = result
+            return None
+        return result
+
+    function = sweep(mod, function, (canonical.reshapes, _one_scale, _before_selecting))
+    function = sweep(mod, function, (_other_sign, Rule((*convolution.OPS, "matmul"), layer)))
+    return sweep(mod, function, (_fold,)).with_attr(REASONS, reasons)
+
+
+@rule(*quantization.OPS)
+def _one_scale(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    if (grid := grid_of(call)) is None or not quantization.has_an_axis(call):
+        return None
+    is_forward = compat.operator_of(call) == "quantize"
+    return (grid.quantize if is_forward else grid.dequantize)(call.args[0])
+
+
+def _selection(graph: Graph, x: relax.Expr) -> relax.Expr | None:
+    call = graph.producer(x, *_SELECTIONS)
+    if call is None or compat.operator_of(call) not in operators.RESIZES:
+        return call
+    attrs = call.attrs
+    is_cropped = attrs.coordinate_transformation_mode == "tf_crop_and_resize"
+    is_plain = attrs.method == "nearest_neighbor" and not is_cropped and attrs.out_dtype is None
+    return call if is_plain else None
+
+
+def _on(call: relax.Call, parts: list[relax.Expr]) -> relax.Call:
+    """A selection, on other tensors."""
+    first = relax.Tuple(parts) if isinstance(call.args[0], relax.Tuple) else parts[0]
+    return compat.rebuild(call, [first, *call.args[1:]])
+
+
+def _parts_of(call: relax.Call) -> list[relax.Expr]:
+    return tensors_of(call) if isinstance(call.args[0], relax.Tuple) else [call.args[0]]
+
+
+@rule("quantize")
+def _before_selecting(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    if (grid := grid_of(call)) is None:
+        return None
+    source = graph.producer(call.args[0], "dequantize")
+    if source is not None and grid_of(source) == grid:
+        return source.args[0]
+    selection = _selection(graph, call.args[0])
+    if selection is None or graph.is_shared(call.args[0]):
+        return None
+    parts = _parts_of(selection)
+    if not all(grid_of(graph.producer(part, "dequantize")) for part in parts):
+        return None
+    return _on(selection, [graph.convert(part, grid, grid.quantize(part)) for part in parts])
+
+
+@rule("dequantize")
+def _other_sign(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    """Where that makes the zero point 0, which the fastest kernels pad with."""
+    grid = grid_of(call)
+    if grid is None or abs(grid.zero) != 128 or (q := _flipped(graph, call.args[0])) is None:
+        return None
+    return _flipped_grid(grid).dequantize(q)
+
+
+def _flipped_grid(grid: Grid) -> Grid:
+    dtype, shift = ("uint8", 128) if grid.dtype == "int8" else ("int8", -128)
+    return dataclasses.replace(grid, dtype=dtype, zero=grid.zero + shift)
+
+
+def _flipped(graph: Graph, q: relax.Expr) -> relax.Expr | None:
+    """The same levels in the other 8-bit type, if that takes no more work than `q` does."""
+    source = graph.producer(q, "quantize")
+    if source is not None and (grid := grid_of(source)) is not None:
+        return graph.convert(q, "flipped", _flipped_grid(grid).quantize(source.args[0]))
+    if (selection := _selection(graph, q)) is None:
+        return None
+    parts = [_flipped(graph, part) for part in _parts_of(selection)]
+    is_whole = all(part is not None for part in parts)
+    return graph.convert(q, "flipped", _on(selection, parts)) if is_whole else None
+
+
+def _levels(call: relax.Call) -> tuple[Array, Array] | None:
+    """Of a constant's `dequantize`, each element's distance from the zero point, and its scale."""
+    if not all(map(compat.is_constant, call.args)):
+        return None
+    q, scale, zero = (compat.array_of(each).astype(np.float64) for each in call.args)
+    shape = [-1 if axis == call.attrs.axis % q.ndim else 1 for axis in range(q.ndim)]
+    return q - zero.reshape(shape), np.broadcast_to(scale.reshape(shape), q.shape)
+
+
+@rule("dequantize")
+def _fold(_graph: Graph, call: relax.Call) -> relax.Expr | None:
+    parts = _levels(call)
+    return None if parts is None else compat.constant(parts[0] * parts[1], compat.dtype_of(call))
+
+
+def _filter(graph: Graph, w: relax.Expr) -> tuple[Array, Array] | None:
+    call = graph.producer(w, "dequantize", "permute_dims")
+    if call is None or compat.operator_of(call) == "dequantize":
+        return None if call is None else _levels(call)
+    parts, axes = _filter(graph, call.args[0]), views.axes_of(call)
+    return None if parts is None else (parts[0].transpose(axes), parts[1].transpose(axes))
+
+
+def _layer(graph: Graph, call: relax.Call) -> relax.Expr | str:
+    """The layer as integer sums, a scale and a bias, or else why it cannot be."""
+    source, parts = graph.producer(call.args[0], "dequantize"), _filter(graph, call.args[1])
+    if parts is None:
+        return "its filter is no constant of 8-bit integers with float32 scales"
+    if source is None or (grid := grid_of(source)) is None:
+        return "its input is not of 8-bit integers with one constant float32 scale"
+    q, (w, scales) = source.args[0], parts
+    is_dense = not convolution.is_convolution(call)
+    if is_dense and w.ndim != 2:
+        return "its weights are not a matrix"
+    if not is_dense and (obstacle := convolution.obstacle(call)):
+        return obstacle
+    if not w.size or w.min() < -128 or w.max() > 127:
+        return "its filter, less its zero point, does not fit int8: quantize weights symmetrically"
+    axis = 1 if is_dense else convolution.layouts_of(call)[1].index("O")
+    rows, scales = (np.moveaxis(each, axis, 0).reshape(w.shape[axis], -1) for each in (w, scales))
+    if (scales != scales[:, :1]).any():
+        return "its filter's scales do not run along the output channels"
+    if rows.shape[1] > convolution.MOST_INTEGER_TERMS:
+        return "its sums could overflow int32"
+    changes, channel_axis, factors = {}, compat.rank_of(call) - 1, grid.scale * scales[:, 0]
+    if not is_dense:
+        channel_axis = convolution.channel_axis(call)
+        if convolution.is_transposed(call):
+            if grid.zero:
+                return "it is transposed, and its input's zero point is not 0"
+            factors = np.tile(factors, call.attrs.groups)
+        elif grid.zero and any(call.attrs.padding):
+            q, changes = _padded(q, call, grid.zero), {"padding": [0] * len(call.attrs.padding)}
+    operands = q, compat.constant(w, "int8")
+    y = op.astype(compat.rebuild(call, operands, out_dtype="int32", **changes), "float32")
+    shape = [-1] + [1] * (compat.rank_of(call) - 1 - channel_axis)
+    y = op.multiply(y, compat.constant(factors.reshape(shape), "float32"))
+    if grid.zero:
+        bias = -grid.zero * rows.sum(axis=1) * factors
+        y = op.add(y, compat.constant(bias.reshape(shape), "float32"))
+    return views.cast(graph, graph.emit(y), compat.dtype_of(call))
+
+
+def _padded(q: relax.Expr, conv: relax.Call, zero: int) -> relax.Call:
+    layout, padding = str(conv.attrs.data_layout), list(conv.attrs.padding)
+    space = [letter for letter in "DHW" if letter in layout]
+    sides = {letter: padding[axis :: len(space)] for axis, letter in enumerate(space)}
+    widths = [width for letter in layout for width in sides.get(letter, (0, 0))]
+    return op.nn.pad(q, widths, pad_value=float(zero))
