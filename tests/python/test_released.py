@@ -4,6 +4,7 @@ It holds one network exported for x86-64 and for CUDA, its workload and store fo
 denylist. The GPU's store is from an H100 80GB HBM3 with cuDNN 9.19.0 and cuBLAS 13.1.0.
 """
 
+import functools
 import json
 import platform
 import shutil
@@ -58,11 +59,36 @@ def run_on(device, store, mode):
     return json.loads(output_of(sys.executable, __file__, device, **variables))
 
 
+def digest(*parts):
+    """FNV-1a, of texts and of compact JSON, with a line for each."""
+    compact = functools.partial(json.dumps, separators=(",", ":"))
+    texts = (each if isinstance(each, str) else compact(each).replace("/", "\\/") for each in parts)
+    value = 0xCBF29CE484222325
+    for byte in "\n".join(texts).encode():
+        value = (value ^ byte) * 0x100000001B3 % 2**64
+    return f"{value:016x}"
+
+
+def rename_gpu(folder, name):
+    for path in list(folder.iterdir()):
+        file = json.loads(path.read_text())
+        entry = file["entry"]
+        entry["environment"]["device"] = name
+        path.unlink()
+        key = digest(entry["problem"], entry["settings"], entry["environment"])
+        text = json.dumps(file | {"checksum": digest(entry)})
+        (folder / f"{key}.plan.v1.json").write_text(text)
+
+
 @pytest.fixture
 def store(device, tmp_path):
     folder = shutil.copytree(RELEASED / f"{device}-plans", tmp_path / "plans")
     here = tvm_cudnn._core.environment(device)
-    found = here.device, here.cuda, here.cudnn, here.cublas
+    name = here.device
+    if name == "NVIDIA H200":  # It has the H100's multiprocessors, and so the same plans.
+        rename_gpu(folder, name)
+        name = "NVIDIA H100 80GB HBM3"
+    found = name, here.cuda, here.cudnn, here.cublas
     if device == "cuda" and found != ("NVIDIA H100 80GB HBM3", (13, 0, 0), (9, 19, 0), (13, 1, 0)):
         pytest.skip("the released store is for another GPU, or for other libraries")
     return folder

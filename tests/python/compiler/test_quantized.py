@@ -16,7 +16,7 @@ import processes
 from graphs import random, run_on
 from onnx_cases import model_of
 
-from tvm_cudnn.relax import from_onnx
+from tvm_cudnn.relax import from_onnx, offload_report
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*run in floating point")
 
@@ -144,9 +144,16 @@ def test_what_onnx_runtime_quantizes_gives_its_result(
     np.testing.assert_allclose(run(path, x), wanted, atol=1.01 / 255)
 
 
-def test_compile_says_that_the_layers_run_in_floating_point(tmp_path):
+@pytest.mark.parametrize(("form", "activations"), [("QDQ", "QInt8"), ("QOperator", "QUInt8")])
+def test_the_layers_of_onnx_runtimes_models_sum_integers(tmp_path, form, activations):
+    report = offload_report(from_onnx(quantized(tmp_path, form, activations, True)))
+    assert [" dtype=float" in str(call) for call in report.offloaded] == [False] * 4
+    assert not report.in_floating_point
+
+
+def test_compile_checks_a_quantized_model(tmp_path):
     path = quantized(tmp_path, "QDQ", "QUInt8", True)
-    command = "compile", path, "-o", tmp_path / "out", "--device", "cpu"
+    command = "compile", path, "-o", tmp_path / "out", "--device", "cpu", "--dtype", "float16"
     result = processes.run(sys.executable, "-m", "tvm_cudnn.cli", *command)
     assert result.returncode == 0, result.stderr
-    assert "tvm-cudnn: warning: the model is quantized, but" in result.stderr
+    assert "dtype=uint8" in (tmp_path / "out/workload.txt").read_text()

@@ -68,7 +68,12 @@ class _Rewriter(relax.PyExprMutator):  # type: ignore[misc]
         if fusion is None:
             super().visit_var_binding_(binding)
         elif binding.var.same_as(fusion.variables[-1]):
-            super().visit_var_binding_(relax.VarBinding(binding.var, _call(fusion)))
+            var = binding.var
+            if isinstance(fusion.epilogue, Requantization) and isinstance(var, relax.DataflowVar):
+                # A quantizer's own nodes have names that the user never gave.
+                var = relax.DataflowVar(compat.name_of(fusion.variables[0]), var.ty)
+                self.set_var_remap(binding.var, var)
+            super().visit_var_binding_(relax.VarBinding(var, _call(fusion)))
 
 
 def _call(fusion: Fusion) -> relax.Call:

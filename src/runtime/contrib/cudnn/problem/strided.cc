@@ -8,15 +8,12 @@
 #include "support/text.h"
 
 namespace tvm_cudnn {
+namespace {
 
-TensorDesc DescribeFloats(const DLTensor& tensor, std::string_view name) {
+TensorDesc DescribeAny(const DLTensor& tensor, std::string_view name) {
   if (tensor.ndim < 1 || tensor.shape == nullptr) throw ValueError(Concat(name, " has no axes"));
   TensorDesc desc{
       TypeOf(tensor, name), {tensor.shape, tensor.shape + tensor.ndim}, Dims(tensor.ndim)};
-  if (IsInteger(desc.dtype) || SizeOf(desc.dtype) == 1) {
-    throw TypeError(
-        Concat(name, " is ", Name(desc.dtype), ", but must be floating point, of 16 bits or more"));
-  }
   double count = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
     const int64_t extent = desc.dims[axis];
@@ -38,13 +35,24 @@ TensorDesc DescribeFloats(const DLTensor& tensor, std::string_view name) {
   return desc;
 }
 
+}  // namespace
+
+TensorDesc DescribeFloats(const DLTensor& tensor, std::string_view name) {
+  const DType dtype = TypeOf(tensor, name);
+  if (IsInteger(dtype) || SizeOf(dtype) == 1) {
+    throw TypeError(
+        Concat(name, " is ", Name(dtype), ", but must be floating point, of 16 bits or more"));
+  }
+  return DescribeAny(tensor, name);
+}
+
 DLTensor ViewOf(const DLTensor& tensor, const int64_t* numbers, size_t count,
                 std::string_view name) {
   if (count % 2 == 0 || *std::min_element(numbers, numbers + count) < 0) {
     throw ValueError(Concat(name, "'s view must be an offset, extents and as many strides, none ",
                             "negative, not (", Join(Dims(numbers, numbers + count), ", "), ")"));
   }
-  const TensorDesc whole = DescribeFloats(tensor, name);
+  const TensorDesc whole = DescribeAny(tensor, name);
   int64_t elements = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
     if (whole.dims[axis] > 1 && whole.strides[axis] != elements && whole.elements() > 0) {

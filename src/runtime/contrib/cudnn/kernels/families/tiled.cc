@@ -15,6 +15,7 @@ constexpr int64_t kMostWeightStages = 8;
 constexpr int64_t kMostStageSlots = 1536;  // Of the filter.
 constexpr int64_t kMostUnrolledProducts = 72;
 constexpr int64_t kMostGatheredSlots = 1024;  // Of the filter. More are worth a launch to pack.
+constexpr int64_t kMostFloat8Planes = 8;      // Over the taps of a stage, whose sums are partial.
 constexpr int64_t kPackThreads = 128;
 
 struct Shape {
@@ -47,7 +48,8 @@ struct Stages {
 std::optional<Stages> StagesWith(const TiledView& view, const Shape& shape, const Tile& tile,
                                  int64_t room, bool stay, int64_t most_planes) {
   Stages s{};
-  s.planes = view.ChunkPlanes(most_planes);
+  const bool is_partial = view.problem.dtype == DType::kFloat8;
+  s.planes = view.ChunkPlanes(is_partial ? std::min(most_planes, kMostFloat8Planes) : most_planes);
   s.chunks = CeilDiv(view.planes, s.planes);
   s.plane_slots = tile.box_columns > 0 ? tile.slots : Skewed(tile.slots, s.planes);
   const int64_t patch = s.planes * s.plane_slots;
@@ -56,6 +58,7 @@ std::optional<Stages> StagesWith(const TiledView& view, const Shape& shape, cons
   const int64_t most_slots =
       stay ? room : std::min(kMostStageSlots, (room - kFewestPatches * patch) / 3);
   s.taps = std::min({taps, most_slots / tap, kMostUnrolledProducts / (s.planes / 2 * shape.bands)});
+  if (is_partial) s.taps = std::min(s.taps, kMostFloat8Planes / s.planes);
   if (s.taps < 1) return std::nullopt;
   while (taps % s.taps != 0) --s.taps;
   s.weights_stay = stay;
@@ -131,6 +134,8 @@ double EstimateOf(const TiledView& view, const Gpu& gpu, const Variant& variant)
 std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape shape, bool wgmma) {
   const Problem& p = view.problem;
   const auto& [deep, down, across] = view.walks;
+  // Partial sums take as many registers again.
+  if (p.dtype == DType::kFloat8) shape.filters = std::min(shape.filters, 128 / shape.bands);
   const int64_t even = CeilDiv(view.columns, CeilDiv(view.columns, shape.filters));
   const int64_t grain =
       even > (IsInteger(p.dtype) ? 32 : 64) ? 16 : 8;  // The widths in ptx/wgmma.cuh.

@@ -21,6 +21,7 @@ struct TmaLoader : Config {
   using typename Config::Height, typename Config::Width;
 
   static constexpr int kTilePixels = kWarpgroups * 64;
+  static constexpr int kRowChannels = 128 / sizeof(typename Config::Input::Bits);
   using Pixels = Pipeline<Config::kPixelStages, kCopies * kCopyPixels * 128, kWarpgroups * 4>;
   using Weights = Pipeline<Config::kWeightStages, kTileFilters * 128, kWarpgroups * 4>;
   static_assert(1024 + Pixels::kBytes + Weights::kBytes + Pixels::kBarrierBytes +
@@ -64,8 +65,7 @@ struct TmaLoader : Config {
                           bool with_weights) {
     const int first_channel = first_filter / kGroupFilters * kGroupChannels;
 #pragma unroll 1
-    for (int channel = 0; channel < kGroupChannels;
-         channel += 128 / sizeof(typename Config::Input::Bits)) {
+    for (int channel = 0; channel < kGroupChannels; channel += kRowChannels) {
 #pragma unroll 1
       for (int tap = 0; tap < (kSharedTaps && !with_weights ? 1 : kTaps); ++tap) {
         if (!kSharedTaps || tap == 0) {

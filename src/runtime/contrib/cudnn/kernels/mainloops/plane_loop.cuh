@@ -25,8 +25,10 @@ class PlaneLoop : Tiling {
  public:
   /// Starts on kStageTaps taps. `pixels` is the address of the warpgroup's first band.
   __device__ void Multiply(unsigned pixels, unsigned weights, int first_tap) {
-    if constexpr (Tiling::kWgmma) {
-      ByWarpgroup(pixels, weights, first_tap);
+    if constexpr (Tiling::kWgmma && kSame<Input, Float8>) {
+      ByPartialSums(pixels, weights, first_tap);
+    } else if constexpr (Tiling::kWgmma) {
+      ByWarpgroup(pixels, weights, first_tap, sums_);
     } else {
       ByWarp(pixels, weights, first_tap);
     }
@@ -46,48 +48,39 @@ class PlaneLoop : Tiling {
   using Tiling::kBands, Tiling::kBoxPlanes, Tiling::kChunkPlanes, Tiling::kOctetSlots,
       Tiling::kPlaneSlots, Tiling::kStageTaps, Tiling::kTileFilters;
   using typename Tiling::Input;
-  using Sums = typename Input::Sum[kTileFilters / 2];
+  using Sums = typename Input::Sum[kBands][kTileFilters / 2];
 
-  static constexpr int kSteps = kStageTaps * kChunkPlanes / 2;  // Of 32 bytes of terms.
-  static constexpr int kStepsAtOnce = 4;
-
-  __device__ void ByWarpgroup(unsigned pixels, unsigned weights, int first_tap) {
+  __device__ static void ByWarpgroup(unsigned pixels, unsigned weights, int first_tap, Sums& sums) {
     const auto a = MatrixDescriptor(pixels, kBoxPlanes, kOctetSlots * kBoxPlanes, kPlaneSlots);
     const auto b = MatrixDescriptor(weights, 1, 8, kTileFilters);
-    const auto step = [&](int band, int index, Sums& sums) {
-      const int tap = index / (kChunkPlanes / 2), plane = index % (kChunkPlanes / 2) * 2;
-      const unsigned slot =
-          (Tiling::TapSlot(first_tap + tap) + Tiling::BandSlot(band)) * kBoxPlanes +
-          (plane - plane % kBoxPlanes) * kPlaneSlots + plane % kBoxPlanes;
-      Wgmma(Input(), sums, Advanced(a, slot), Advanced(b, 2 * index * kTileFilters));
-    };
-    if constexpr (kSame<Input, Float8>) {
-#pragma unroll
-      for (int first = 0; first < kSteps; first += kStepsAtOnce) {
-#pragma unroll
-        for (int band = 0; band < kBands; ++band) Promote(step, band, first);
-      }
-    } else {
-      WgmmaFence();
-#pragma unroll
-      for (int i = 0; i < kSteps * kBands; ++i) step(i % kBands, i / kBands, sums_[i % kBands]);
-      WgmmaCommit();
-    }
-  }
-
-  // WGMMA adds FP8's products in fewer bits than float32 has, so it gets only 128 at a time.
-  template <typename Step>
-  __device__ void Promote(const Step& step, int band, int first) {
-    Sums partial = {};
     WgmmaFence();
 #pragma unroll
-    for (int i = first; i < first + kStepsAtOnce; ++i) {
-      if (i < kSteps) step(band, i, partial);
+    for (int tap = 0; tap < kStageTaps; ++tap) {
+#pragma unroll
+      for (int plane = 0; plane < kChunkPlanes; plane += 2) {
+#pragma unroll
+        for (int band = 0; band < kBands; ++band) {
+          const unsigned slot =
+              (Tiling::TapSlot(first_tap + tap) + Tiling::BandSlot(band)) * kBoxPlanes +
+              (plane - plane % kBoxPlanes) * kPlaneSlots + plane % kBoxPlanes;
+          Wgmma(Input(), sums[band], Advanced(a, slot),
+                Advanced(b, (tap * kChunkPlanes + plane) * kTileFilters));
+        }
+      }
     }
     WgmmaCommit();
+  }
+
+  // WGMMA adds FP8's products in fewer bits than float32 has, so it gets at most 128 at a time.
+  __device__ void ByPartialSums(unsigned pixels, unsigned weights, int first_tap) {
+    static_assert(kStageTaps * kChunkPlanes * Tiling::kSlotTerms <= 128);
+    Sums partial = {};
+    ByWarpgroup(pixels, weights, first_tap, partial);
     WgmmaWait<0>();
 #pragma unroll
-    for (int i = 0; i < kTileFilters / 2; ++i) sums_[band][i] += AfterWait(partial[i]);
+    for (int i = 0; i < kBands * kTileFilters / 2; ++i) {
+      sums_[i % kBands][i / kBands] += AfterWait(partial[i % kBands][i / kBands]);
+    }
   }
 
   __device__ void ByWarp(unsigned pixels, unsigned weights, int first_tap) {
@@ -124,7 +117,7 @@ class PlaneLoop : Tiling {
     }
   }
 
-  Sums sums_[kBands] = {};
+  Sums sums_ = {};
 };
 
 }  // namespace tvm_cudnn::kernel

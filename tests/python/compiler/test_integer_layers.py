@@ -1,0 +1,172 @@
+"""Layers between `dequantize` and `quantize`, against NumPy.
+
+Scales are powers of two, so every value is exact and so is the result, ties included.
+"""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
+
+import emulator
+import reference
+from graphs import run_on
+from tvm import relax
+from tvm.relax import op
+
+from tvm_cudnn.relax import offload_report, to_float16
+
+SHAPE = 2, 32, 10, 12
+DEVICES = pytest.mark.parametrize(
+    "device", ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+
+
+class Network:
+    """Each value is a pair: its Relax expression, and what NumPy makes of it."""
+
+    def __init__(self, seed):
+        self.random, self.rng = Random(seed), np.random.default_rng(seed)
+        self.input = relax.Var("x", relax.TensorType(SHAPE, "float32"))
+        self.array = self.rng.integers(-900, 900, SHAPE).astype("float32") / 64
+        self.builder = relax.BlockBuilder()
+
+    def build(self, body):
+        with self.builder.function("main", [self.input]):
+            with self.builder.dataflow():
+                y, want = body(self, self.rounded((self.input, self.array)))
+                y = self.builder.emit_output(y)
+            self.builder.emit_func_output(y)
+        return self.builder.get(), want
+
+    def rounded(self, value, levels_below_zero=None):
+        y, want = value
+        dtype = self.random.choice(["int8", "uint8"])
+        if levels_below_zero is None:
+            levels_below_zero = self.random.choice([0, 128, self.random.randrange(256)])
+        scale = 2.0 ** np.ceil(np.log2(np.abs(want).max() / 400 + 1e-9))
+        zero = levels_below_zero + np.iinfo(dtype).min
+        grid = relax.const(scale, "float32"), relax.const(zero, dtype)
+        y = self.builder.emit(op.dequantize(op.quantize(y, *grid, out_dtype=dtype), *grid))
+        levels = np.clip(np.rint(want / scale), -levels_below_zero, 255 - levels_below_zero)
+        return y, levels * scale
+
+    def weights(self, shape, axis=0, zero=0, most=8):
+        """As a constant's `dequantize`, with a scale along an axis."""
+        levels = self.rng.integers(-most, most + 1, shape)
+        scales = 2.0 ** self.rng.integers(-6, -4, shape[axis])
+        dtype = "uint8" if zero else "int8"
+        parts = (levels + zero, dtype), (scales, "float32"), (np.full(shape[axis], zero), dtype)
+        w = op.dequantize(*(relax.const(*part) for part in parts), axis=axis)
+        return w, np.moveaxis(np.moveaxis(levels, axis, -1) * scales, -1, axis)
+
+    def conv(self, value, taps=3, groups=1, **how):
+        x, real = value
+        w, weights = self.weights((32, real.shape[1] // groups, taps, taps), **how)
+        bias = self.rng.integers(-9, 9, (32, 1, 1)) / 2
+        y = op.nn.conv2d(x, w, padding=taps // 2, groups=groups)
+        want = reference.conv(real, weights, padding=taps // 2, groups=groups)
+        return self.builder.emit(y + relax.const(bias, "float32")), want + bias
+
+    def layer(self, value, **how):
+        return self.rounded(self.conv(value, **how))
+
+
+def relu(value):
+    return op.nn.relu(value[0]), np.maximum(value[1], 0)
+
+
+def add(a, b):
+    return a[0] + b[0], a[1] + b[1]
+
+
+def residual_block(net, x):
+    return net.rounded(relu(add(net.layer(net.rounded(relu(net.conv(x)))), x)))
+
+
+def two_branches(net, x):
+    return net.rounded(add(net.layer(x, taps=1), net.layer(x, zero=120)))
+
+
+def depthwise_and_pool(net, x):
+    y, want = net.layer(x, groups=32)
+    pooled = np.lib.stride_tricks.sliding_window_view(want, (3, 3), (2, 3)).max((-1, -2))
+    return net.layer(net.rounded((op.nn.max_pool2d(y, 3), pooled)), taps=1)
+
+
+def concatenation(net, x):
+    parts = net.layer(x), x, net.layer(x, taps=1)
+    joined = op.concat([y for y, _ in parts], 1), np.concatenate([want for _, want in parts], 1)
+    return net.layer(net.rounded(joined))
+
+
+def transposed(net, x):
+    (y, real), (w, weights) = net.rounded(x, 0), net.weights((32, 8, 2, 2), axis=1)
+    shape = (len(real), 16, *(2 * extent for extent in real.shape[2:]))
+    want = reference.conv_backward_data(real, weights, shape, stride=2, groups=2)
+    return net.rounded((op.nn.conv2d_transpose(y, w, strides=2, groups=2), want))
+
+
+def dense_head(net, x):
+    (y, real), (w, weights) = net.layer(x), net.weights((10, x[1][0].size), most=2)
+    y, real = net.rounded((op.reshape(y, (len(real), -1)), real.reshape(len(real), -1)))
+    return op.linear(y, w), real @ weights.T
+
+
+BLOCKS = [residual_block, two_branches, depthwise_and_pool, concatenation]
+
+
+def check(device, seed, body):
+    net = Network(seed)
+    mod, want = net.build(body)
+    run = emulator.run if device == "emulated" else lambda *given: run_on(device, *given)
+    np.testing.assert_array_equal(run(mod, net.array), want)
+    return offload_report(mod)
+
+
+@DEVICES
+@pytest.mark.parametrize("body", [*BLOCKS, transposed, dense_head])
+def test_a_block_sums_integers_and_gives_exact_values(device, body):
+    report = check(device, 1, body)
+    assert all("int8" in str(call) for call in report.offloaded)
+    assert not report.in_floating_point
+
+
+@DEVICES
+@pytest.mark.parametrize("seed", range(2, 8))
+def test_random_blocks_in_a_row(device, seed):
+    def body(net, x):
+        for block in net.random.choices(BLOCKS, k=3):
+            x = block(net, x)
+        return x
+
+    check(device, seed, body)
+
+
+@pytest.mark.parametrize("convert", [lambda mod: mod, to_float16])
+def test_nothing_runs_between_the_layers_of_residual_blocks(convert):
+    mod, _ = Network(0).build(lambda net, x: two_branches(net, residual_block(net, x)))
+    report = offload_report(convert(mod))
+    assert sum("residual" in call.fused for call in report.offloaded) == 2
+    assert len(report.kernels) <= 3  # The input's rounding and layout, and the result's.
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        (lambda net, x: net.conv(relu(x)), "its input is not of 8-bit integers"),
+        (lambda net, x: net.conv(x, axis=1), "do not run along the output channels"),
+    ],
+)
+def test_the_report_says_why_a_layer_stays_in_floating_point(last, cause):
+    report = check("cpu", 0, lambda net, x: last(net, net.layer(x)))
+    (reason,) = report.in_floating_point.values()
+    assert cause in reason
+    assert reason in str(report)
+
+
+def test_a_model_with_no_integer_layer_gets_a_warning():
+    with pytest.warns(UserWarning, match="all its layers run in floating point, such as"):
+        check("cpu", 0, lambda net, x: net.conv(relu(x)))
