@@ -20,6 +20,7 @@ IS_SIGNATURE = re.compile(r"[(,]\s*\*,")
 NEEDS = {
     "PyTorch": (r"\btorch\b|\(model\.", lambda: importlib.util.find_spec("torch")),
     "onnx": (r"model\.onnx|\bModel\(", lambda: importlib.util.find_spec("onnx")),
+    "ONNX Runtime": (r"onnxruntime", lambda: importlib.util.find_spec("onnxruntime")),
     "CuPy": (r"\bcupy\b", lambda: importlib.util.find_spec("cupy")),
     "TVM's compiler": (r"\bmod\b|backend=.tvm_cudnn|\bModel\(", lambda: HAS_COMPILER),
     "a GPU": (r"\bcupy\b|\.cuda\b|device=.cuda", tvm_cudnn.cuda_available),
@@ -66,6 +67,7 @@ def readers_model(block):
             g (float[1, 3, 8, 8] input) => (float[1, 1, 8, 8] y)
             <float[1, 3, 1, 1] w = {1, 2, 3}> { y = Conv(input, w) }"""
         onnx.save(onnx.parser.parse_model(text), "model.onnx")
+        names["images"] = [np.ones((1, 3, 8, 8), "float32")]
     if "Model(" in block:
         assert cli.main(["compile", "model.onnx", "-o", "model", "--device", "cpu"]) == 0
         names["image"] = np.ones((1, 3, 8, 8), "float32")
