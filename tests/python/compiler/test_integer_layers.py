@@ -12,7 +12,7 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import emulator
 import reference
-from graphs import run_on
+from graphs import graph, run_on
 from tvm import relax
 from tvm.relax import op
 
@@ -143,6 +143,19 @@ def test_random_blocks_in_a_row(device, seed):
         return x
 
     check(device, seed, body)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_arithmetic_on_int32_sums_stays_that_of_integers(device):
+    x, w = (np.random.default_rng(0).integers(-128, 128, s, "int8") for s in (SHAPE, (8, 32, 3, 3)))
+
+    def body(x):
+        sums = op.nn.conv2d(x, relax.const(w), out_dtype="int32")
+        return op.floor_divide(sums * relax.const(3, "int32"), relax.const(7, "int32"))
+
+    mod = graph(body, x)
+    assert len(offload_report(mod).offloaded) == 1
+    np.testing.assert_array_equal(run_on(device, mod, x), reference.conv(x, w) * 3 // 7)
 
 
 @pytest.mark.parametrize("convert", [lambda mod: mod, to_float16])

@@ -21,7 +21,7 @@ def single(dtype="float32", w_dtype=None, height=4, **attrs):
 
 
 LEFTOVERS = {
-    "the data type int8": single(dtype="int8", out_dtype="int32"),
+    "the data type int8": single(dtype="int8", out_dtype="int16"),
     "the filter type int8": single(w_dtype="int8", out_dtype="float32"),
     "the output type int32": single(out_dtype="int32"),
     "is negative": single("float16", padding=(-1, 0, 2, 0)),
