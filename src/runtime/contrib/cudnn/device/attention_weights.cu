@@ -57,7 +57,8 @@ __global__ void Weigh(int64_t threads, const __grid_constant__ AttentionWeights 
     while ((first -= kRowThreads * kVector) >= 0) {
       Scores part = read(first);
       for (float& score : part.items) score = __expf(score - shift) * factor;
-      StoreAt(weights, line * block.pitch + first, Round(kernel::AnyType{block.dtype}, part.items));
+      StoreAt(weights, line * block.pitch + first,
+              Round(kernel::AnyFloat{block.dtype}, part.items));
     }
   });
 }

@@ -30,7 +30,7 @@ __global__ void Normalize(int64_t threads, const __grid_constant__ Softmax softm
     for_each([&](int64_t i, Real value) {
       const Real result = softmax.log ? value - largest - last : exp(value - largest) * last;
       StoreAt(y, start[1] + i * softmax.along.y,
-              kernel::AnyPack<Real, 1>{{softmax.dtype}, {result}});
+              kernel::AnyPack<Real, 1, kernel::AnyFloat>{{softmax.dtype}, {result}});
     });
   });
 }
