@@ -1,6 +1,7 @@
 # The CUDA part, which the core loads on first use.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real 100-real 120-real)
+  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real 100-real 120-real CACHE STRING
+    "The GPUs to build for")
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 enable_language(CUDA)
