@@ -166,11 +166,20 @@ def test_nothing_runs_between_the_layers_of_residual_blocks(convert):
     assert len(report.kernels) <= 3  # The input's rounding and layout, and the result's.
 
 
+def with_filter(x, pair, dtype):
+    weights = np.tile(pair, 16).reshape(1, 32, 1, 1)
+    parts = (weights.astype(dtype), dtype), (1, "float32"), (0, "int8")
+    w = op.dequantize(*(relax.const(*part) for part in parts))
+    return op.nn.conv2d(x[0], w), reference.conv(x[1], weights)
+
+
 @pytest.mark.parametrize(
     ("last", "cause"),
     [
         (lambda net, x: net.conv(relu(x)), "its input is not of 8-bit integers"),
         (lambda net, x: net.conv(x, axis=1), "do not run along the output channels"),
+        (lambda net, x: with_filter(x, [0, 255], "uint8"), "does not fit int8"),
+        (lambda net, x: with_filter(x, [0.5, 3], "float8_e4m3fn"), "no constant of 8-bit integers"),
     ],
 )
 def test_the_report_says_why_a_layer_stays_in_floating_point(last, cause):

@@ -136,7 +136,7 @@ def _filter(graph: Graph, w: relax.Expr) -> tuple[Array, Array] | None:
 def _layer(graph: Graph, call: relax.Call) -> relax.Expr | str:
     """The layer as integer sums, a scale and a bias, or else why it cannot be."""
     source, parts = graph.producer(call.args[0], "dequantize"), _filter(graph, call.args[1])
-    if parts is None:
+    if parts is None or (parts[0] != np.rint(parts[0])).any():
         return "its filter is no constant of 8-bit integers with float32 scales"
     if source is None or (grid := grid_of(source)) is None:
         return "its input is not of 8-bit integers with one constant float32 scale"
