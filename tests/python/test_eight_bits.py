@@ -62,7 +62,7 @@ def test_sums_are_exact_and_the_padding_is_the_zero_point(device, layer, dtype, 
     x, w, options = integers(layer[0], dtype, 1), integers(layer[1], "int8", 2), layer[2]
     want = reference.conv(x.astype(int) - zero, w, **options, channels_last=True)
     want += zero * w.sum((1, 2, 3), int)
-    got = run(device, want.shape, "int32", x, w, **options, pad_value=zero)
+    got = run(device, want.shape, "int32", x, w, **options, pad_value=x.dtype.type(zero))
     np.testing.assert_array_equal(got, want)
 
 

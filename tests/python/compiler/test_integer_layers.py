@@ -12,7 +12,7 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import emulator
 import reference
-from graphs import graph, run_on
+from graphs import graph, offload, run_on
 from tvm import relax
 from tvm.relax import op
 
@@ -109,6 +109,11 @@ def transposed(net, x):
     return net.rounded((op.nn.conv2d_transpose(y, w, strides=2, groups=2), want))
 
 
+def moved(net, x):
+    y = op.nn.pad(op.permute_dims(x[0], [0, 1, 3, 2]), [0, 0, 0, 0, 2, 0, 0, 1])
+    return net.layer((y, np.pad(x[1].swapaxes(2, 3), [(0, 0), (0, 0), (2, 0), (0, 1)])))
+
+
 def dense_head(net, x):
     (y, real), (w, weights) = net.layer(x), net.weights((10, x[1][0].size), most=2)
     y, real = net.rounded((op.reshape(y, (len(real), -1)), real.reshape(len(real), -1)))
@@ -127,7 +132,7 @@ def check(device, seed, body):
 
 
 @DEVICES
-@pytest.mark.parametrize("body", [*BLOCKS, transposed, dense_head])
+@pytest.mark.parametrize("body", [*BLOCKS, transposed, moved, dense_head])
 def test_a_block_sums_integers_and_gives_exact_values(device, body):
     report = check(device, 1, body)
     assert all("int8" in str(call) for call in report.offloaded)
@@ -187,6 +192,12 @@ def test_the_report_says_why_a_layer_stays_in_floating_point(last, cause):
     (reason,) = report.in_floating_point.values()
     assert cause in reason
     assert reason in str(report)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_with_some_integer_layers_gets_no_warning_from_a_second_run():
+    mod, _ = Network(0).build(lambda net, x: net.conv(relu(net.layer(x))))
+    assert len(offload_report(offload(mod)).in_floating_point) == 1
 
 
 def test_a_model_with_no_integer_layer_gets_a_warning():

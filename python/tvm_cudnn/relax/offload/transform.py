@@ -44,7 +44,7 @@ def OffloadConvolutions(require: bool = False) -> tvm.transform.Pass:
                 function = _Rewriter(mod, fusions).visit_expr(function)
             if any(isinstance(each.epilogue, Requantization) for each in fusions):
                 function = tidy(function)  # Those read what lay behind a pad or `dequantize`.
-            elif reasons := function.attrs.get(quantized.REASONS):
+            elif fusions and (reasons := function.attrs.get(quantized.REASONS)):
                 layer, why = min(reasons.items())
                 warnings.warn(
                     "the model is quantized, but all its layers run in floating point, such as"

@@ -35,7 +35,9 @@ def in_integers(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
             return None
         return result
 
-    function = sweep(mod, function, (canonical.reshapes, _one_scale, _before_selecting))
+    function = sweep(
+        mod, function, (canonical.reshapes, _one_scale, _before_selecting, _after_moving)
+    )
     function = sweep(mod, function, (_other_sign, Rule((*convolution.OPS, "matmul"), layer)))
     return sweep(mod, function, (_fold,)).with_attr(REASONS, reasons)
 
@@ -84,6 +86,19 @@ def _before_selecting(graph: Graph, call: relax.Call) -> relax.Expr | None:
     return _on(selection, [graph.convert(part, grid, grid.quantize(part)) for part in parts])
 
 
+@rule("permute_dims", "nn.pad")
+def _after_moving(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    """So that the layer after it reads a `dequantize`."""
+    source = graph.producer(call.args[0], "dequantize")
+    if source is None or (grid := grid_of(source)) is None or compat.is_constant(source.args[0]):
+        return None
+    if compat.operator_of(call) == "permute_dims":
+        return grid.dequantize(compat.rebuild(call, source.args[:1]))
+    if call.attrs.pad_value != 0:
+        return None
+    return grid.dequantize(compat.rebuild(call, source.args[:1], pad_value=float(grid.zero)))
+
+
 @rule("dequantize")
 def _other_sign(graph: Graph, call: relax.Call) -> relax.Expr | None:
     """Where that makes the zero point 0, which the fastest kernels pad with."""
@@ -100,6 +115,8 @@ def _flipped_grid(grid: Grid) -> Grid:
 
 def _flipped(graph: Graph, q: relax.Expr) -> relax.Expr | None:
     """The same levels in the other 8-bit type, if that takes no more work than `q` does."""
+    if (known := graph.converted(q, "flipped")) is not None:
+        return known
     source = graph.producer(q, "quantize")
     if source is not None and (grid := grid_of(source)) is not None:
         return graph.convert(q, "flipped", _flipped_grid(grid).quantize(source.args[0]))

@@ -80,7 +80,7 @@ def _as_operator(x: Any, scale: Any, zero: Any, dtype: str, axis: int) -> list[A
     is_known = isinstance(scale, np.ndarray) and isinstance(zero, np.ndarray)
     if dtype not in quantization.TYPES or not is_known or scale.ndim > 1:
         return None
-    if len(_shape(x)) < (1 if isinstance(x, Expr) else 2):
+    if not (_shape(x) if isinstance(x, Expr) else x.ndim > 1 and x.size > 1):
         return None
     scale, zero = np.broadcast_arrays(scale.astype("float32").squeeze(), zero.squeeze())
     return [*map(tensor, (x, scale.copy(), zero.astype(dtype))), axis if scale.ndim else 0]
