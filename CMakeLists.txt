@@ -25,6 +25,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>>")
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 set(SOURCES ${PROJECT_SOURCE_DIR}/src/runtime/contrib/cudnn)
 # A library is never unloaded, since threads that end and graphs that are destroyed call into it.
@@ -40,6 +41,7 @@ set(core_folders support problem settings plan verify store tuning rewrites back
 list(TRANSFORM core_folders REPLACE ".+" "${SOURCES}/\\0/*.cc")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(tvm_cudnn SHARED ${core_sources})
+unite_each_folder(tvm_cudnn)
 target_include_directories(tvm_cudnn PUBLIC include ${SOURCES})
 target_include_directories(tvm_cudnn SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
 target_link_libraries(tvm_cudnn PUBLIC tvm_ffi Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

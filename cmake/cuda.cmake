@@ -65,3 +65,6 @@ foreach(library tvm_cudnn_cuda tvm_cudnn_bench)
   set_target_properties(${library} PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS ${library} LIBRARY DESTINATION tvm_cudnn/lib)
 endforeach()
+
+unite_each_folder(tvm_cudnn_cuda)
+unite_each_folder(tvm_cudnn_bench)

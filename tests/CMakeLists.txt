@@ -1,7 +1,9 @@
 find_package(GTest REQUIRED)
+set(CMAKE_UNITY_BUILD ON)
 
 file(GLOB_RECURSE host_tests CONFIGURE_DEPENDS cpp/*.cc)
 add_executable(host_test ${host_tests} fuzz/readers.cc)
+unite_each_folder(host_test)
 target_include_directories(host_test PRIVATE cpp)
 target_link_libraries(host_test PRIVATE tvm_cudnn GTest::gmock GTest::gtest_main)
 # Optimizing GoogleTest's macros takes far longer than running them.

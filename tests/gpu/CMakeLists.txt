@@ -1,5 +1,6 @@
 file(GLOB_RECURSE gpu_tests CONFIGURE_DEPENDS *.cc)
 add_executable(gpu_test ${gpu_tests})
+unite_each_folder(gpu_test)
 target_include_directories(gpu_test PRIVATE .)
 target_compile_definitions(gpu_test PRIVATE KERNELS_FOLDER="${SOURCES}/kernels"
   EMULATOR_COMMAND="'${CMAKE_CXX_COMPILER}' -std=c++17 -O1 -march=native -w -fno-strict-aliasing -fvisibility=hidden -shared -fPIC -I'${CMAKE_CURRENT_SOURCE_DIR}/kernels' -I'${SOURCES}' -I'${PROJECT_SOURCE_DIR}/include'")

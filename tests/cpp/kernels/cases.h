@@ -156,9 +156,9 @@ inline std::vector<Case> Cases() {
     cases.insert(cases.end(), {{"tiled", problem}, {"tiled_mma", problem}});
   }
   const std::string requantize = " layout=NHWC epilogue=scale+bias";
-  const std::string join = "+quantize(101)+scale(0.75)+residual+shift(-3.5)";
+  const std::string joined = requantize + "+quantize(101)+scale(0.75)+residual+shift(-3.5)";
   for (const std::string& problem : std::vector<std::string>{
-           "n=2 c=48 k=80 size=19x23 filter=3x3 pad=1 dtype=uint8" + requantize + join,
+           "n=2 c=48 k=80 size=19x23 filter=3x3 pad=1 dtype=uint8" + joined,
            "n=2 c=3 k=40 size=29x31 filter=7x7 stride=2 pad=3 pad_value=-14 dtype=int8" +
                requantize,
            "n=2 c=22 k=13 size=4x9x11 filter=3 pad=1 pad_value=200 dtype=uint8 out_dtype=int32",
@@ -171,7 +171,7 @@ inline std::vector<Case> Cases() {
   }
   cases.insert(
       cases.end(),
-      {{"dense", "n=3 c=160 k=96 size=19x23 filter=3x3 pad=1 dtype=uint8" + requantize + join},
+      {{"dense", "n=3 c=160 k=96 size=19x23 filter=3x3 pad=1 dtype=uint8" + joined},
        {"dense",
         "n=3 c=64 k=128 size=21x17 filter=1x1 stride=2 layout=NHWC dtype=int8 out_dtype=int32"},
        {"grouped", "n=2 c=40 k=40 groups=40 size=19x13 filter=3x3 pad=1 dtype=uint8" + requantize},

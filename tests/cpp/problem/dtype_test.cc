@@ -15,7 +15,7 @@ double Decode(DType dtype, int bits) {
 
 int Encode(DType dtype, double value) {
   uint16_t element = 0xABCD;
-  Store(dtype, &element, 0, value);
+  StoreValue(dtype, &element, 0, value);
   return element;
 }
 

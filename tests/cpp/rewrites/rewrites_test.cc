@@ -119,7 +119,7 @@ TEST_F(Rewrites, UnfuseComputesAgainASumThatOverflowedFloat16) {
     Operands operands;
     for (const Role role : RolesOf(problem)) {
       operands[role] = &elements[role];
-      Store(DType::kFloat16, operands[role], 0, role == Role::kBias ? -60000 : 300);
+      StoreValue(DType::kFloat16, operands[role], 0, role == Role::kBias ? -60000 : 300);
     }
     device_.Execute(Wrap(Unfuse(), problem), operands, nullptr);
     EXPECT_EQ(Load(DType::kFloat16, operands[OutputOf(problem)], 0), 30000) << pass;

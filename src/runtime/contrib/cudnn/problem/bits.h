@@ -18,13 +18,13 @@ template <typename Body>
 void WithBits(DType dtype, const Body& body) {
   switch (SizeOf(dtype)) {
     case 1:
-      return body(uint8_t());
+      return body(uint8_t{0});
     case 2:
-      return body(uint16_t());
+      return body(uint16_t{0});
     case 4:
-      return body(uint32_t());
+      return body(uint32_t{0});
     default:
-      return body(uint64_t());
+      return body(uint64_t{0});
   }
 }
 

@@ -113,7 +113,7 @@ DType DefaultAccumulator(DType input) {
 
 double RoundTo(DType dtype, double value) {
   alignas(double) std::array<std::byte, sizeof(double)> element{};
-  Store(dtype, element.data(), 0, value);
+  StoreValue(dtype, element.data(), 0, value);
   return Load(dtype, element.data(), 0);
 }
 

@@ -49,11 +49,11 @@ inline double Load(DType dtype, const void* data, int64_t index) {
 }
 
 /// Rounds to nearest, ties to even. Integers and FP8 saturate.
-inline void Store(DType dtype, void* data, int64_t index, double value) {
+inline void StoreValue(DType dtype, void* data, int64_t index, double value) {
   InfoOf(dtype).store(data, index, value);
 }
 
-/// The value that Store would leave.
+/// The value that StoreValue would leave.
 double RoundTo(DType dtype, double value);
 
 }  // namespace tvm_cudnn

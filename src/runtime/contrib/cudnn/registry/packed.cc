@@ -29,7 +29,7 @@ std::optional<DLDataType> DataTypeIn(const ffi::AnyView& argument) {
   return field(argument.cast<ffi::ObjectRef>()).as<DLDataType>();
 }
 
-ffi::Any Convolve(Pass pass, Arguments& args) {
+ffi::Any ConvolveBySpec(Pass pass, Arguments& args) {
   const std::string_view spec = args.Text("spec");
   const SpecOptions options(pass, spec);
   const auto [first, second, output] = TensorNames(pass);
@@ -152,7 +152,7 @@ Stream CurrentStream(const DLTensor& tensor) {
 void Init(bool replace) {
   for (const Pass pass : {Pass::kForward, Pass::kBackwardData, Pass::kBackwardFilter}) {
     Register({Concat("tvm_cudnn.conv.", Name(pass)),
-              [pass](Arguments& args) { return Convolve(pass, args); }});
+              [pass](Arguments& args) { return ConvolveBySpec(pass, args); }});
   }
   Register({"tvm_cudnn.prepare", [](Arguments& args) {
               const DLTensor& w = *args.Tensor("w");

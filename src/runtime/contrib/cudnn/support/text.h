@@ -15,14 +15,14 @@
 namespace tvm_cudnn {
 
 template <typename Part>
-constexpr bool kIsWholeNumber = std::is_integral_v<Part> && sizeof(Part) > 1;
+constexpr bool kIsWholeNumber = std::is_integral_v<Part> && sizeof(std::decay_t<Part>) > 1;
 
 template <typename Part>
 void Append(std::string& text, const Part& part) {
   if constexpr (kIsWholeNumber<Part>) {
     text += std::to_string(part);
   } else {
-    text += std::string_view(part);
+    text += std::string_view{part};
   }
 }
 

@@ -37,9 +37,10 @@ double SumError(const Problem& problem, const Traits& traits) {
   double error = 8 * UnitRoundoff(problem.accumulate) * std::sqrt(length);
   if (traits.tensor_ops) error += UnitRoundoff(ArithmeticType(problem)) * length / 8;
   if (traits.tensor_ops && problem.dtype == DType::kFloat8) error += kFloat8SumError;
-  if (traits.reduced_reduction)
+  if (traits.reduced_reduction) {
     error +=
         16 * std::clamp(UnitRoundoff(problem.dtype), kTf32Roundoff, UnitRoundoff(DType::kBFloat16));
+  }
   return error + 8 * InputRoundoff(problem, traits) + 2 * Roundoff(problem.out_dtype);
 }
 

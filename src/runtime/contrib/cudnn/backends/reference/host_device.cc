@@ -38,7 +38,7 @@ void HostProfiler::Fill(void* data, int64_t bytes, uint8_t value) {
 void HostProfiler::FillSeeded(void* data, int64_t count, const SeededValues& values) {
   InterruptPoll poll;
   for (int64_t i = 0; i < count; ++i) {
-    Store(values.dtype, data, i, values(i));
+    StoreValue(values.dtype, data, i, values(i));
     poll.After();
   }
 }
@@ -118,8 +118,8 @@ void HostDevice::ApplySoftmax(const Softmax& softmax, const void* x, void* y, St
     for (int64_t i = 0; i < along.extent; ++i) total += std::exp(input(i) - largest);
     for (int64_t i = 0; i < along.extent; ++i) {
       const double shifted = input(i) - largest;
-      Store(softmax.dtype, y, start[1] + i * along.y,
-            softmax.log ? shifted - std::log(total) : std::exp(shifted) / total);
+      StoreValue(softmax.dtype, y, start[1] + i * along.y,
+                 softmax.log ? shifted - std::log(total) : std::exp(shifted) / total);
     }
   }
 }

@@ -101,8 +101,9 @@ class ReferencePlan : public Plan {
       double* weights = w;
       do {
         const auto pixel = PixelAt(position, tap);
-        if (pixel || p.pad_value != 0)
+        if (pixel || p.pad_value != 0) {
           AddTap(pixel ? x + *pixel * p.c : padding.data(), weights, y);
+        }
         weights += p.c / p.groups * p.k;
         poll.After(p.c / p.groups * p.k);
       } while (Advance(tap, p.filter));
@@ -166,7 +167,7 @@ void FinishOnHost(const FlatEpilogue& epilogue, const Operands& operands, double
     sum = ApplyStep(step.kind, sum,
                     step.has_operand ? Load(step.dtype, operands[step.role], index) : step.value);
   }
-  Store(epilogue.out_dtype, operands[epilogue.output], offset, sum);
+  StoreValue(epilogue.out_dtype, operands[epilogue.output], offset, sum);
 }
 
 }  // namespace tvm_cudnn

@@ -74,7 +74,7 @@ class ReferenceProduct : public Plan {
       }
       const int64_t first = start(Role::kY, row);
       for (int64_t i = 0; i < y.columns; ++i) {
-        Store(y.dtype, operands[Role::kY], first + i * y.column_stride, sums[i]);
+        StoreValue(y.dtype, operands[Role::kY], first + i * y.column_stride, sums[i]);
       }
     }
   }

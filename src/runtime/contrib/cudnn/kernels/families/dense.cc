@@ -136,8 +136,9 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents)
   if (extents == Extents::kRunTime) return {};
   // Ungrouped layers with fewer channels have `few_inputs`.
   if (!IsPlanar(p) || p.c / p.groups * SizeOf(p.dtype) % 32 != 0 || p.c < 48 ||
-      p.k / p.groups % 32 != 0)
+      p.k / p.groups % 32 != 0) {
     return {};
+  }
   if (p.pad_value != 0 || p.dtype == DType::kFloat8) return {};
   // A copy can skip pixels, but then no tap is a fixed distance from another.
   const bool can_share = p.stride[1] == 1 && p.stride[2] == 1;

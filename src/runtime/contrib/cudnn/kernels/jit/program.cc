@@ -156,8 +156,9 @@ Program::Program(const Problem& problem, const Family& family, Variant variant)
       prepares_(problem.prepared && variant_.packs_filter) {
   const bool any_size = variant_.knobs.count(kAnySize) != 0;
   if (any_size) source_ += "#include \"kernels/common/run_time_extent.cuh\"\n";
-  if (needs_wgmma_ && SizeOf(problem.dtype) == 1)
+  if (needs_wgmma_ && SizeOf(problem.dtype) == 1) {
     source_ += "#include \"kernels/ptx/wgmma_bytes.cuh\"\n";
+  }
   const KernelConfig config = ConfigOf(variant_.reshaped.value_or(WithRankAtLeast(problem, 3)),
                                        any_size ? &extents_ : nullptr);
   for (size_t i = 0; i < variant_.launches.size(); ++i) {
