@@ -13,7 +13,7 @@ void ChangeOutput(const Call& call, const std::function<double(const Dims&, doub
   Dims index(y.dims.size(), 0);
   do {
     const int64_t offset = y.Offset(index);
-    tvm_cudnn::Store(y.dtype, data, offset, change(index, Load(y.dtype, data, offset)));
+    StoreValue(y.dtype, data, offset, change(index, Load(y.dtype, data, offset)));
   } while (Advance(index, y.dims));
 }
 
