@@ -11,7 +11,6 @@ else()
 endif()
 add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer
   -gline-tables-only)
-set(CMAKE_UNITY_BUILD ON)
 add_link_options(-fsanitize=${sanitizers})
 # The tests spend most of their time in these loops.
 file(GLOB loops ${SOURCES}/backends/reference/*.cc ${SOURCES}/verify/*.cc

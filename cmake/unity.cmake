@@ -1,5 +1,5 @@
 # Parsing the libraries' headers is most of the time of a small file. So in a unity build, which the
-# tests, the sanitizers and clang-tidy use, each folder's files compile as one, and their private
+# core, the tests and clang-tidy use, each folder's files compile as one, and their private
 # names must differ. The families of kernels are alike on purpose, and stay apart.
 function(unite_each_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)

@@ -17,3 +17,8 @@ need_googletest() {
   need_file /usr/include/gtest/gtest.h libgtest-dev || true
   need_file /usr/include/gmock/gmock.h libgmock-dev || true
 }
+
+need_sanitizers() {
+  need_command clang++ clang
+  need_file "$(clang++ -print-runtime-dir)" libclang-rt-dev
+}
