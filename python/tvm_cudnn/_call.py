@@ -129,8 +129,7 @@ def describe(
     factor = None if isinstance(scale, bool) else scale
     steps, operands = _epilogue(epilogue, activation, given, factor)
     keys = f"groups={groups} layout={layout} epilogue={steps}"
-    is_unset = isinstance(extra, tuple) and not extra
-    if function == "conv" and not is_unset and integer("pad_value", extra, lowest=-128):
+    if function == "conv" and integer("pad_value", extra, lowest=-128):
         keys += f" pad_value={int(extra)}"
     if accumulate is not None:
         keys += f" accumulate={_word('accumulate', _arrays.dtype_name(accumulate))}"

@@ -45,7 +45,8 @@ def _fake(first: Tensor, second: Tensor, _bias: Any, function: str, extra: Any, 
 
 def _compute(first: Tensor, second: Tensor, bias: Any, function: str, *rest: Any) -> Tensor:
     extra, stride, padding, dilation, groups, settings = rest
-    window = (tuple(extra), tuple(stride), _pairs(padding), tuple(dilation), groups)
+    extra = 0 if function == "conv" else tuple(extra)  # Its own argument is `pad_value`.
+    window = (extra, tuple(stride), _pairs(padding), tuple(dilation), groups)
     _, shape = _call.bind(_call.describe(function, first.ndim, *window), first.shape, second.shape)
     out = _empty(first, second, shape)
     with _settings.restored(settings), torch.no_grad():

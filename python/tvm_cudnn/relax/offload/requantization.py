@@ -44,7 +44,7 @@ class Requantization(Epilogue):
         return super().absorb(consumer, y)
 
     def append(self, step: str, *operands: relax.Expr) -> bool:
-        if len(self.steps) + _ROOM > MOST_STEPS:
+        if self._is_full():
             return False
         self._flush()
         return super().append(step, *operands)
@@ -57,6 +57,9 @@ class Requantization(Epilogue):
             self.shift = self.shift + self.grid.zero
         self._flush()
 
+    def _is_full(self) -> bool:
+        return len(self.steps) + _ROOM > MOST_STEPS
+
     def _multiply(self, factor: Any) -> None:
         self.factor, self.shift = self.factor * factor, self.shift * factor
 
@@ -65,7 +68,7 @@ class Requantization(Epilogue):
         self.steps.append(f"quantize({grid.levels_below_zero})")
 
     def _dequantize(self, grid: Grid) -> bool:
-        if len(self.steps) + _ROOM > MOST_STEPS:
+        if self._is_full():
             return False
         self._multiply(1 / grid.scale)
         self._round(grid)
@@ -92,7 +95,7 @@ class Requantization(Epilogue):
             return False
         fits = compat.has_shape(other) and "residual" not in self.steps
         fits = fits and compat.same_shape(compat.extents_of(other), compat.extents_of(self.conv))
-        if not fits or (grid := grid_of(source)) is None or len(self.steps) + _ROOM > MOST_STEPS:
+        if not fits or (grid := grid_of(source)) is None or self._is_full():
             return False
         self._multiply(1 / grid.scale)
         self.append("residual", source.args[0])

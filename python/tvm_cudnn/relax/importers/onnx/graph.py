@@ -55,14 +55,18 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
         return [table.tensor(result) for result in results]
 
     module = build.module(list(inputs.values()), body)
-    operators = {compat.operator_of(each) for each in blocks_of(module["main"]).unclaimed_values()}
-    if quantized.is_quantized(model.graph) and operators.isdisjoint(quantization.OPS):
+    if quantized.is_quantized(model.graph) and not _has_eight_bit_operators(module["main"]):
         warnings.warn(
             "the model is quantized, but not to 8-bit integers with constant scales, so its layers"
             " run in floating point",
             stacklevel=3,
         )
     return module
+
+
+def _has_eight_bit_operators(function: relax.Function) -> bool:
+    values = blocks_of(function).unclaimed_values()
+    return any(compat.operator_of(each) in quantization.OPS for each in values)
 
 
 def _inputs(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int | str]]) -> dict[str, Any]:
