@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bench/benchmark.h"
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
 #include "problem/tensor.h"
@@ -57,11 +58,34 @@ void BindProblem(py::module_& m) {
       .def_property_readonly("dtype", AsName(&Problem::dtype))
       .def_property_readonly("out_dtype", AsName(&Problem::out_dtype))
       .def_property_readonly("epilogue", [](const Problem& p) { return EpilogueText(p.epilogue); })
+      .def_property_readonly("members",
+                             [](const Problem& p) {
+                               py::tuple members(MemberCount(p));
+                               for (size_t i = 0; i < members.size(); ++i)
+                                 members[i] = py::cast(PartOf(p, i, 1));
+                               return members;
+                             })
       .def("__eq__", py::overload_cast<const Problem&, const Problem&>(&operator==),
            py::is_operator())
       .def("__hash__", [](const Problem& p) { return py::hash(py::str(p.ToString())); })
       .def("__str__", &Problem::ToString)
       .def("__repr__", [](const Problem& p) { return "Problem.parse('" + p.ToString() + "')"; });
+  py::class_<Chain, Problem>(m, "Chain", "Forward convolutions that read each other's results.")
+      .def_static("parse", &Chain::Parse, "text"_a)
+      .def("__repr__", [](const Chain& c) { return "Chain.parse('" + c.ToString() + "')"; });
+
+  // In the order of a call.
+  m.def("call_operands", [](const Problem& p) {
+    py::list operands;
+    for (const Operand operand : OperandsOf(p)) {
+      const TensorDesc tensor = Describe(p, operand);
+      operands.append(py::make_tuple(operand.member, Name(operand.role), IsOutput(p, operand),
+                                     Name(tensor.dtype),
+                                     py::tuple(py::cast(ToLayoutOrder(tensor.dims, p.layout)))));
+    }
+    return operands;
+  });
+
   py::class_<Layer>(m, "Layer", "A line of a workload file.")
       .def_readonly("name", &Layer::name)
       .def_readonly("count", &Layer::count)

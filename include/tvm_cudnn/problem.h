@@ -20,6 +20,9 @@ enum class DType { kFloat32, kFloat16, kBFloat16, kInt8, kInt32, kFloat64, kUInt
 enum class Pass { kForward, kBackwardData, kBackwardFilter };
 enum class Layout { kChannelsFirst, kChannelsLast };
 
+/// A second output, with the mean of each sample's channel of the result, or also its variance.
+enum class Statistics { kNone, kMean, kVariance };
+
 /// One step of an epilogue. `value` is its number, such as leaky_relu's slope, or a scale that
 /// needs no operand.
 struct Step {
@@ -81,6 +84,24 @@ struct Problem {
   PerRole<Format> formats;
   bool prepared = false;  // The filter's values are fixed, so a plan may pack them once.
   int64_t pad_value = 0;  // What the padding of an integer x holds: its zero point.
+
+  std::vector<Step> prologue;  // Applies to the first input, before its padding.
+  bool per_sample = false;     // Whether the prologue's operands differ from sample to sample.
+  Statistics statistics = Statistics::kNone;
+
+  /// The last member of a chain holds the others, and stands for the whole. See Chain.
+  std::vector<Problem> earlier;
+  /// How many members back x and the residual are made. Before the first member stands the chain's
+  /// input. With 0, the residual is an operand of the call.
+  int x_from = 1;
+  int residual_from = 0;
+  bool is_output = false;  // Whether the caller gets an earlier member's result too.
+};
+
+/// Forward convolutions that read each other's results. It goes wherever a Problem does.
+struct Chain : Problem {
+  /// Reads problems with "|" between them. Throws ValueError or TypeError, which name the member.
+  static Chain Parse(std::string_view text) { return {Problem::Parse(text)}; }
 };
 
 inline bool operator==(const Problem& a, const Problem& b) { return a.ToString() == b.ToString(); }

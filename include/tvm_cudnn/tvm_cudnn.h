@@ -41,6 +41,11 @@ void BackwardData(std::string_view spec, const std::vector<const DLTensor*>& ten
 void BackwardFilter(std::string_view spec, const std::vector<const DLTensor*>& tensors,
                     void* stream = nullptr);
 
+/// What `tvm_cudnn.chain.forward` does. `tensors` are x, each member's filter and operands, and the
+/// outputs.
+void ForwardChain(std::string_view chain, const std::vector<const DLTensor*>& tensors,
+                  void* stream = nullptr);
+
 /// The decision in force for a problem, which is made now if need be.
 Report Explain(const Problem& problem, DLDevice device);
 

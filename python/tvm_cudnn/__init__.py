@@ -5,6 +5,7 @@ from types import ModuleType
 
 from tvm_cudnn import _load_ffi  # noqa: F401 - loads the registry's library, which _core links
 from tvm_cudnn._arrays import Prepared
+from tvm_cudnn._chain import conv_chain
 from tvm_cudnn._conv import (
     conv,
     conv_backward_data,
@@ -12,7 +13,7 @@ from tvm_cudnn._conv import (
     conv_transpose,
     prepare,
 )
-from tvm_cudnn._core import Candidate, Environment, Layer, Problem, Report
+from tvm_cudnn._core import Candidate, Chain, Environment, Layer, Problem, Report
 from tvm_cudnn._runtime import (
     cuda_available,
     cudnn_version,
@@ -27,6 +28,7 @@ from tvm_cudnn._tvm import register
 __version__ = "0.1.0"
 __all__ = [
     "Candidate",
+    "Chain",
     "Environment",
     "Layer",
     "Prepared",
@@ -36,6 +38,7 @@ __all__ = [
     "conv",
     "conv_backward_data",
     "conv_backward_filter",
+    "conv_chain",
     "conv_transpose",
     "cuda_available",
     "cudnn_version",

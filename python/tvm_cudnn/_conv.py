@@ -54,7 +54,7 @@ def run(
         raise TypeError(f"out is {out.dtype}, but out_dtype is {call.dtype}")
     arrays = call.arrange((first, second, scale, bias, residual, slope, out))
     if not library.call_directly(call.packed, spec, arrays):
-        _libraries.export_and_call(library, call, spec, arrays)
+        _libraries.export_and_call(library, call.packed, call.names, spec, arrays)
     return out
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import tvm_ffi
 
 from tvm_cudnn._arrays import CuPy, Library, NumPy, Prepared, Tvm, is_on_gpu
-from tvm_cudnn._call import Call
 
 
 @functools.cache
@@ -31,11 +30,17 @@ def _library_of(kind: type) -> Library:
 library_of: Callable[[type], Library] = _library_of
 
 
-def export_and_call(first: Library, call: Call, spec: str, arrays: tuple[Any, ...]) -> None:
+def export_and_call(
+    first: Library,
+    packed: tvm_ffi.Function,
+    names: tuple[str, ...],
+    spec: str,
+    arrays: tuple[Any, ...],
+) -> None:
     """`first` is the library of the first array."""
     tensors = []
-    for name, array in zip(call.names, arrays, strict=True):
-        if name == "w" and isinstance(array, Prepared):
+    for name, array in zip(names, arrays, strict=True):
+        if name.split()[-1] == "w" and isinstance(array, Prepared):
             tensors.append(array)
             continue
         library = library_of(type(array))
@@ -43,7 +48,7 @@ def export_and_call(first: Library, call: Call, spec: str, arrays: tuple[Any, ..
         # Each library orders its work, and the reuse of its memory, on its own stream.
         if library is not first and is_on_gpu(array) and is_on_gpu(arrays[0]):
             raise TypeError(
-                f"{name} is a {library.name} array, but {call.names[0]} is a {first.name} array"
+                f"{name} is a {library.name} array, but {names[0]} is a {first.name} array"
             )
     with first.context(arrays[0]):
-        call.packed(spec, *tensors)
+        packed(spec, *tensors)

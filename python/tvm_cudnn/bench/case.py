@@ -18,9 +18,10 @@ class Operand(NamedTuple):
 
 class Case:
     def __init__(self, problem: Problem) -> None:
-        fields = dict(word.split("=") for word in str(problem).split())
+        fields = dict(word.split("=") for word in str(problem.members[-1]).split())
         self.problem = problem
         self.pass_name = fields["pass"]
+        self.is_composite = len(problem.members) > 1 or bool({"prologue", "statistics"} & {*fields})
         self.flip = fields.get("flip") == "true"
         self.spec = " ".join(f"{key}={fields[key]}" for key in _SPEC_KEYS if key in fields)
         self.rank = len(problem.size)
@@ -63,6 +64,8 @@ class Case:
 
     def refusal(self) -> str | None:
         """Why PyTorch and XLA are not given this problem."""
+        if self.is_composite:
+            return "it is measured on single convolutions only"
         if self.operands[self.inputs[0]].item_bytes == 1:
             return "it is measured on floating-point types only, of 16 bits or more"
         if any(operand.dtype != self.problem.dtype for operand in self.operands.values()):

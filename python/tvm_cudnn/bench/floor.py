@@ -2,6 +2,7 @@
 
 import math
 
+from tvm_cudnn import _core
 from tvm_cudnn._core import Problem
 from tvm_cudnn.bench.case import Case
 from tvm_cudnn.bench.results import Record
@@ -18,13 +19,17 @@ def _inputs_read(case: Case, axis: int) -> int:
 
 
 def floor(problem: Problem, tflops: float, gbps: float) -> Record:
-    case = Case(problem)
-    elements = {name: math.prod(operand.shape) for name, operand in case.operands.items()}
-    if "x" in case.inputs:  # A stride beyond the filter skips inputs.
-        spatial = math.prod(_inputs_read(case, axis) for axis in range(case.rank))
-        elements["x"] = problem.n * problem.c * spatial
-    moved = sum(count * case.operands[name].item_bytes for name, count in elements.items())
-    flops = 2 * elements["y"] * (elements["w"] // problem.k)
+    called = {(member, role) for member, role, *_ in _core.call_operands(problem)}
+    moved = flops = 0
+    for member, case in enumerate(map(Case, problem.members)):
+        p = case.problem
+        elements = {name: math.prod(operand.shape) for name, operand in case.operands.items()}
+        if "x" in case.inputs:  # A stride beyond the filter skips inputs.
+            spatial = math.prod(_inputs_read(case, axis) for axis in range(case.rank))
+            elements["x"] = p.n * p.c * spatial
+        own = (name for name in elements if (member, name) in called)
+        moved += sum(elements[name] * case.operands[name].item_bytes for name in own)
+        flops += 2 * elements["y"] * (elements["w"] // p.k)
     times = {"arithmetic": flops / tflops / 1e6, "memory": moved / gbps / 1e3}
     bound = max(times, key=times.__getitem__)
     return {"time_us": times[bound], "bound": bound, "flops": flops, "bytes": moved}

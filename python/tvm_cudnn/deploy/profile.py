@@ -64,9 +64,7 @@ def _take_layer(layers: list[Layer], call: _Call) -> Layer:
     """The first one left that has the call's x, w and y."""
     x, w, *_, y = _shapes(call.arguments[1:])
     for place, (_name, problem) in enumerate(layers):
-        shapes = (
-            [shape for *_, shape in _core.describe_operands(problem).values()] if problem else []
-        )
+        shapes = [list(shape) for *_, shape in _core.call_operands(problem)] if problem else []
         if not shapes or [*shapes[:2], shapes[-1]] == [x, w, y]:
             return layers.pop(place)
     return call.name, None
@@ -117,7 +115,7 @@ def measure(
     with _settings.including(folder.settings()):
         # In the model's order, so that each call finds the values that the one before has left.
         for call in _record(folder, model.device, tensors):
-            is_layer = call.name.startswith("tvm_cudnn.conv.")
+            is_layer = call.name.startswith(("tvm_cudnn.conv.", "tvm_cudnn.chain."))
             name, problem = _take_layer(layers, call) if is_layer else (call.name, None)
             row: Record = {
                 "name": name,

@@ -29,7 +29,8 @@ def write(model: ModelFile, folder: Path, device: str, dtype: str | None, arch: 
     if not re.fullmatch(r"sm_(75|[89]\d|1\d\d)", arch):
         raise ValueError(f"the architecture must be sm_75 or later, such as sm_90, not {arch!r}")
     module = _CONVERSIONS[dtype](model.module) if dtype else model.module
-    main, report = module["main"], offload_report(module)
+    with _target(device, arch):
+        main, report = module["main"], offload_report(module)
     library = _export(module, folder, device, arch)
     count = len(main.ret_ty.fields) if isinstance(main.ret_ty, relax.TupleType) else 1
     unnamed = [f"output_{place}" for place in range(count)] if count > 1 else ["output"]
@@ -49,7 +50,7 @@ def write(model: ModelFile, folder: Path, device: str, dtype: str | None, arch: 
             for name, param in zip(model.inputs, main.params, strict=True)
         ],
         "outputs": model.outputs or unnamed,
-        "layers": [_layer(call) for call in report.offloaded],
+        "layers": [_layer(call) for call in report.calls],
     }
     (folder / _folder.MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
     (folder / _folder.REPORT).write_text(f"{report}\n", encoding="utf-8")
@@ -68,11 +69,16 @@ def _kernels_as_source() -> Iterator[None]:
         os.environ.update({} if before is None else {name: before})
 
 
+def _target(device: str, arch: str) -> tvm.target.Target:
+    cuda = {"kind": "cuda", "arch": arch, "libs": ["cudnn"]}
+    return tvm.target.Target("llvm" if device == "cpu" else cuda)
+
+
 def compiled(module: tvm.IRModule, device: str, arch: str) -> Any:
     """The executable, with its convolutions in the plugin on either device."""
     if device == "cpu":
         return tvm.compile(ChoosePlansFirst()(OffloadConvolutions()(module)), "llvm")
-    target = tvm.target.Target({"kind": "cuda", "arch": arch, "libs": ["cudnn"]})
+    target = _target(device, arch)
     with target, tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
         return tvm.compile(module, target)
 

@@ -179,6 +179,40 @@ inline std::vector<Case> Cases() {
         "n=2 c=6 k=6 groups=6 size=3x9x11 filter=3x7x7 pad=1x3x3 pad_value=-100 layout=NDHWC "
         "dtype=int8 out_dtype=float32"},
        {"grouped", "n=2 c=5 k=5 groups=5 size=17x29 filter=3x5 pad=2 dtype=fp8 epilogue=bias"}});
+  const std::string norm = " prologue=scale+bias+silu per_sample=true statistics=variance";
+  const std::string then = " epilogue=bias+relu6 | ";
+  const std::string bytes = " epilogue=scale+bias | ";
+  cases.insert(
+      cases.end(),
+      {{"tiled",
+        "n=3 c=136 k=200 size=19x23 filter=3x3 pad=1 epilogue=bias+residual" + norm + half},
+       {"tiled", "n=2 c=32 k=32 size=5x9x33 filter=3 pad=1 layout=NDHWC dtype=bfloat16" + norm},
+       {"tiled", "n=2 c=48 k=24 groups=2 size=17x70 filter=3x2 stride=2x3 dilation=1x2 pad=1x2" +
+                     norm + half},
+       {"tiled", "n=2 c=12 k=40 size=18x22 filter=4x4 stride=2 pad=1" + norm + half_back},
+       {"tiled", "n=5 c=72 k=24 size=7x9 filter=1x1 prologue=scale per_sample=true" + half},
+       {"tiled",
+        "n=2 c=32 k=32 size=901 filter=7 dilation=3 pad=9 layout=NWC dtype=float16 "
+        "prologue=leaky_relu(0.1)"},
+       {"tiled_mma",
+        "n=2 c=3 k=20 size=41x45 filter=3x3 layout=NHWC statistics=mean statistics_dtype=float16"},
+       {"chain", "n=3 c=24 k=144 size=19x23 filter=1" + half + then +
+                     "k=144 groups=144 filter=3 pad=1" + then +
+                     "k=24 filter=1 epilogue=bias+residual residual=0"},
+       {"chain", "n=2 c=20 k=72 size=21x18 filter=1 layout=NHWC dtype=bfloat16" + then +
+                     "k=72 groups=72 filter=5x3 stride=2x1 dilation=1x2 pad=2:1x2 flip=true" +
+                     then + "k=104 filter=1 out_dtype=float32"},
+       {"chain", "n=2 c=40 k=40 groups=40 size=33x29 filter=3 stride=2 pad=1" + half + then +
+                     "k=16 filter=1"},
+       {"chain", "n=2 c=16 k=136 size=17x15 filter=1" + half + then +
+                     "k=136 groups=136 filter=5 pad=2 epilogue=bias+silu statistics=variance"},
+       {"chain",
+        "n=2 c=72 k=72 groups=72 size=203 filter=7 pad=3 layout=NWC dtype=float16 statistics=mean"},
+       {"chain", "n=3 c=64 k=200 size=13x11 filter=1 epilogue=bias+residual+gelu output=true" +
+                     half + " | k=72 filter=1 epilogue=bias"},
+       {"chain", "n=2 c=24 k=72 size=13x11 filter=1 layout=NHWC dtype=uint8" + bytes +
+                     "k=72 groups=72 filter=3 pad=1 pad_value=3 out_dtype=int8" + bytes +
+                     "k=40 filter=1 epilogue=scale+bias"}});
   return cases;
 }
 
@@ -196,7 +230,7 @@ inline Problem WithSlices(Problem problem) {
   const Problem dense = problem;
   int64_t more = 0;
   for (const Role role : RolesOf(dense)) {
-    if (role == Role::kW || IsPerChannel(role)) continue;
+    if (role != Role::kX && role != Role::kY && role != Role::kResidual) continue;
     Dims whole = Describe(dense, role).dims;
     whole[1] = (whole[1] / 16 + ++more) * 16;
     problem.formats[role].strides = DenseStrides(whole, Layout::kChannelsLast);

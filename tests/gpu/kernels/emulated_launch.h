@@ -22,9 +22,9 @@ struct EmulatedLaunch {
 
   int64_t blocks, threads, shared_bytes;
   bool is_first;
-  kernel::Addresses addresses;
+  kernel::Addresses addresses[3];
   TensorMap maps[2];
-  Range ranges[kRoleCount + 1];  // What it may read.
+  Range ranges[3 * kRoleCount];  // What it may read, the workspace first.
 };
 
 }  // namespace tvm_cudnn

@@ -8,6 +8,8 @@
 #include <fstream>
 
 #include "emulated_launch.h"
+#include "plan/device.h"
+#include "problem/chain.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -16,7 +18,7 @@ namespace {
 // Few enough that a persistent block takes several tiles.
 constexpr int64_t kPersistentRounds = 2;
 
-void* Build(const Program& program) {
+void* Build(const Program& program, size_t members) {
   static int count = 0;
   const auto stem = std::filesystem::temp_directory_path() /
                     Concat("tvm-cudnn-emulated-", getpid(), "-", ++count);
@@ -28,7 +30,8 @@ void* Build(const Program& program) {
     for (size_t i = 0; i < program.variant().launches.size(); ++i) {
       file << "extern \"C\" [[gnu::visibility(\"default\")]] void Launch" << i
            << "(const tvm_cudnn::EmulatedLaunch& at) { tvm_cudnn::kernel::"
-           << Program::EntryOf(program.variant(), i) << "(at.addresses";
+           << Program::EntryOf(program.variant(), i) << "(at.addresses[0]";
+      for (size_t j = 1; j < members; ++j) file << ", at.addresses[" << j << "]";
       for (size_t j = 0; j < program.variant().launches[i].maps.size(); ++j) {
         file << ", at.maps[" << j << "]";
       }
@@ -65,12 +68,14 @@ class EmulatedPlan : public Plan {
       : problem_(std::move(problem)),
         variant_(program.variant()),
         slices_(program.slices()),
-        library_(Build(program), dlclose) {
+        library_(Build(program, MemberCount(problem_)), dlclose) {
     std::copy(program.extents().begin(), program.extents().end(),
               static_cast<int*>(dlsym(library_.get(), "run_time_extents")));
   }
 
-  int64_t workspace_bytes() const override { return variant_.workspace_bytes; }
+  int64_t workspace_bytes() const override {
+    return AlignUp(variant_.packed_bytes) + variant_.workspace_bytes;
+  }
   bool TakesSlice(Role role) const override { return slices_[role]; }
 
   void Run(const Operands& operands, void* workspace, Stream /*stream*/) const override {
@@ -78,14 +83,16 @@ class EmulatedPlan : public Plan {
     const auto range = [](void* data, int64_t bytes) {
       return EmulatedLaunch::Range{static_cast<char*>(data), static_cast<char*>(data) + bytes};
     };
-    call.addresses.workspace = workspace;
-    call.ranges[kRoleCount] = range(workspace, workspace_bytes());
-    for (const Role role : RolesOf(problem_)) {
-      call.addresses.operands[static_cast<int>(role)] = operands[role];
-      call.addresses.gaps[static_cast<int>(role)] = operands.gaps[role];
-      TensorDesc tensor = Describe(problem_, role);
-      tensor.dims[1] += operands.gaps[role];
-      call.ranges[static_cast<int>(role)] = range(operands[role], tensor.dense_bytes());
+    char* const rest = static_cast<char*>(workspace) + AlignUp(variant_.packed_bytes);
+    for (size_t i = 0; i < MemberCount(problem_); ++i) {
+      call.addresses[i] = AddressesOf(i == 0 ? operands : operands.Of(i - 1), workspace, rest);
+    }
+    EmulatedLaunch::Range* next = call.ranges;
+    *next++ = range(workspace, workspace_bytes());
+    for (const Operand operand : OperandsOf(problem_)) {
+      TensorDesc tensor = Describe(problem_, operand);
+      tensor.dims[1] += operands.gaps[operand.role];
+      *next++ = range(operands.At(operand), tensor.dense_bytes());
     }
     const auto emulate =
         reinterpret_cast<const char* (*)(EmulatedLaunch*, void*)>(dlsym(library_.get(), "Emulate"));

@@ -19,6 +19,7 @@
 #define TVM_CUDNN_KERNELS_PTX_MBARRIER_CUH_
 #define TVM_CUDNN_KERNELS_PTX_MEMORY_CUH_
 #define TVM_CUDNN_KERNELS_PTX_MMA_CUH_
+#define TVM_CUDNN_KERNELS_PTX_REGISTERS_CUH_
 #define TVM_CUDNN_KERNELS_PTX_TMA_CUH_
 #define TVM_CUDNN_KERNELS_PTX_WGMMA_BYTES_CUH_
 #define TVM_CUDNN_KERNELS_PTX_WGMMA_CUH_
@@ -133,7 +134,7 @@ template <typename T>
 T Read(const T* address) {
   const auto* first = reinterpret_cast<const char*>(address);
   // A variant's later launches start only once its first has waited.
-  const EmulatedLaunch::Range& workspace = launch->ranges[kRoleCount];
+  const EmulatedLaunch::Range& workspace = launch->ranges[0];
   const bool is_settled = !launch->is_first && (first < workspace.begin || first >= workspace.end);
   if (!has_synced[threadIdx.x] && !is_settled) fault = "a load comes before SyncGridDependency";
   if (reinterpret_cast<uintptr_t>(first) % sizeof(T) != 0) fault = "a load is misaligned";
@@ -144,7 +145,18 @@ T Read(const T* address) {
   return {};
 }
 
+static void Write(uint4* address, uint4 value) {
+  if (reinterpret_cast<uintptr_t>(address) % sizeof(uint4) != 0) fault = "a store is misaligned";
+  if (!fault) *address = value;
+}
+
+static void PrefetchToL1(const void*) {}
 static void PrefetchToL2(const void*) {}
+
+template <int kCount>
+void ShrinkRegisters() {}
+template <int kCount>
+void GrowRegisters() {}
 
 template <typename T>
 T Anchor(T value) {
@@ -225,8 +237,13 @@ static void MbarrierWait(unsigned barrier, unsigned parity) {
 
 template <int kBytes>
 void CpAsync(unsigned target, const void* source, int source_bytes) {
-  static_assert(kBytes == sizeof(uint4));
-  *SharedPointer<uint4>(target) = source_bytes ? Read(static_cast<const uint4*>(source)) : uint4{};
+  struct alignas(kBytes) Piece {
+    char bytes[kBytes];
+  };
+  if (target % kBytes != 0) fault = "a copy's target is misaligned";
+  if (!fault)
+    *SharedPointer<Piece>(target) =
+        source_bytes ? Read(static_cast<const Piece*>(source)) : Piece{};
 }
 static void CpAsyncArrive(unsigned barrier) { MbarrierArrive(barrier); }
 static void CpAsyncWaitAll() {}

@@ -9,6 +9,7 @@
 #include "kernels/families/choice.h"
 #include "kernels/jit/program.h"
 #include "kernels/jit/source.h"
+#include "problem/chain.h"
 #include "rewrites/staging.h"
 #include "support/text.h"
 #include "verify/verifier.h"
@@ -56,7 +57,8 @@ void ExpectRightOnTheCpu(const Problem& problem, const Program& program, bool te
 
 TEST_P(KernelCompilationTest, IsRightWhenEmulated) {
   Problem problem = Problem::Parse(GetParam().problem);
-  problem.n = std::min<int64_t>(problem.n, 2);
+  for (size_t i = 0; i < MemberCount(problem); ++i)
+    MemberOf(problem, i).n = std::min<int64_t>(problem.n, 2);
   const Family& family = FamilyOf(GetParam());
   for (const Variant& variant : Some(BothKinds(family, problem, kH100), 0)) {
     SCOPED_TRACE((PlanId{"kernels", family.name, variant.knobs}.ToString()));

@@ -8,6 +8,7 @@
 #include "kernels/jit/loaded_kernel.h"
 #include "kernels/jit/source.h"
 #include "plan/scratch.h"
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "rewrites/staging.h"
 #include "verify/verifier.h"
@@ -55,10 +56,12 @@ class KernelTest : public GpuTest {
       return exact.emplace_back(Make<Owner<void*, cudaFree>>("cudaMalloc", create)).get();
     };
     Operands operands;
-    for (const Role role : RolesOf(problem)) {
-      const TensorDesc tensor = Describe(problem, role);
-      operands[role] = allocate(tensor.span().end * SizeOf(tensor.dtype));
+    operands.earlier.resize(problem.earlier.size());
+    for (const Operand operand : OperandsOf(problem)) {
+      const TensorDesc tensor = Describe(problem, operand);
+      operands.At(operand) = allocate(tensor.span().end * SizeOf(tensor.dtype));
     }
+    Link(problem, operands);
     void* workspace = allocate(plan.workspace_bytes());
     EXPECT_NO_THROW(profiler->Run([&](Stream stream) { plan.Run(operands, workspace, stream); }));
   }
@@ -71,6 +74,7 @@ TEST_P(FamilyTest, EveryVariantIsRight) {
   const Problem problem = Problem::Parse(GetParam().problem);
   const Problem sliced = WithSlices(problem);
   for (Decision& decision : EveryVariant(GetParam())) {
+    EXPECT_THAT(decision.report.chosen()->id, testing::HasSubstr(GetParam().family));
     ExpectRight(problem, decision);
     if (!FamilyOf(GetParam()).takes_slices || problem.layout != Layout::kChannelsLast) continue;
     decision.plan = Staging().Wrap(sliced, decision.plan, PlannerFor(kGpu).device());
@@ -88,9 +92,24 @@ TEST_F(KernelTest, ThePrecompiledKernelsAreRight) {
            {"epilogue=bias+prelu+elu+mish+hardsigmoid", "unfuse/kernels:direct"},
            {"pad=1x2 epilogue=bias+residual", "unfuse/channels_last/pad_channels/kernels:direct"},
            {"layout=NHWC epilogue=scale+residual", "pad_channels/kernels:direct"},
+           {"prologue=scale+bias+silu per_sample=true statistics=variance", "kernels:direct"},
+           {"layout=NHWC prologue=bias+relu statistics=mean", "kernels:direct"},
            {"layout=NHWC", "fold_patches/kernels:direct"}}) {
     const Problem problem = Problem::Parse(shape + rest);
     ExpectRight(problem, Force(problem, id));
+  }
+}
+
+TEST_F(KernelTest, ThePassesForProloguesAndStatisticsTakeLargePlanesAndSlices) {
+  for (const char* text : {"n=3 c=24 k=72 size=131x97 layout=NHWC dtype=float16 per_sample=true",
+                           "n=2 c=8 k=3 size=200x136 dtype=bfloat16 per_sample=true",
+                           "n=1 c=5 k=12 size=301x57 layout=NHWC"}) {
+    const Problem problem =
+        Problem::Parse(Concat(text, " filter=1 prologue=scale+bias+gelu statistics=variance"));
+    const ScopedSettings forced({{"plan", "kernels:direct"}, {"plan_store", "off"}});
+    for (const Problem& each : {problem, WithSlices(problem)}) {
+      ExpectRight(each, PlannerFor(kGpu).Get({each, &Policy::Current()}));
+    }
   }
 }
 

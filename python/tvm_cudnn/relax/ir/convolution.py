@@ -11,6 +11,7 @@ from tvm_cudnn.relax.ir import compat, quantization
 FORWARD_OPS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 OPS = (*FORWARD_OPS, *(f"{op}_transpose" for op in FORWARD_OPS))
 FORWARD, BACKWARD_DATA = "tvm_cudnn.conv.forward", "tvm_cudnn.conv.backward_data"
+CHAIN = "tvm_cudnn.chain.forward"
 # Longer sums may overflow int32, where Relax wraps and the runtime saturates.
 MOST_INTEGER_TERMS = 2**31 // (255 * 128)
 
@@ -109,8 +110,9 @@ def fields_of(spec: str) -> dict[str, str]:
 
 
 def operand_roles(fields: Mapping[str, str]) -> list[str]:
-    """What each tensor after a call's filter is to its epilogue."""
-    return _core.epilogue_operands(fields.get("epilogue", ""))
+    """What each tensor after a call's filter is to its prologue or its epilogue."""
+    before = (f"in_{role}" for role in _core.epilogue_operands(fields.get("prologue", "")))
+    return [*before, *_core.epilogue_operands(fields.get("epilogue", ""))]
 
 
 def per_axis(values: Iterable[object]) -> str:

@@ -28,6 +28,11 @@ class OffloadReport:
     _module: tvm.IRModule = field(default_factory=tvm.IRModule, repr=False, compare=False)
 
     @functools.cached_property
+    def calls(self) -> list[OffloadedCall]:
+        """As `offloaded`, but with each chain in place of its members."""
+        return list(calls_in(self._module)) or self.offloaded
+
+    @functools.cached_property
     def kernels(self) -> list[Kernel]:
         """All that a GPU runs beside the convolutions, in order."""
         return list(kernels_in(self._module))
@@ -50,7 +55,7 @@ class OffloadReport:
         """
         values = self._values(sizes)
         by_problem: dict[str, list[OffloadedCall]] = {}
-        for call in self.offloaded:
+        for call in self.calls:
             if missing := sorted(call.symbols() - set(values)):
                 raise ValueError(
                     f"the symbolic extents {', '.join(missing)} need values, or give the shape of"
@@ -65,6 +70,9 @@ class OffloadReport:
 
     def __str__(self) -> str:
         lines = [f"Offloaded: {len(self.offloaded)}", *(f"  {call}" for call in self.offloaded)]
+        if chains := [call for call in self.calls if len(call.members) > 1]:
+            lines += [f"Chains among them: {len(chains)}"]
+            lines += [f"  {call.function}: {printable(call.variable)}" for call in chains]
         lines += [f"Left to TVM: {len(self.left_to_tvm)}", *(f"  {x}" for x in self.left_to_tvm)]
         if reasons := self.in_floating_point:
             lines += [f"In floating point: {len(reasons)}"]
@@ -105,7 +113,8 @@ def offload_report(mod: tvm.IRModule) -> OffloadReport:
         if compat.has_shape(var)
     ]
     offloaded = OffloadConvolutions()(mod)
-    return OffloadReport(list(calls_in(offloaded)), left_to_tvm(mod), inputs, offloaded)
+    members = [member for call in calls_in(offloaded) for member in call.members]
+    return OffloadReport(members, left_to_tvm(mod), inputs, offloaded)
 
 
 def _match(name: str, shape: list[compat.Extent], sizes: Sequence[int]) -> list[tuple[str, int]]:
@@ -123,4 +132,4 @@ def _checked(name: str, size: object) -> int:
 
 
 def _name(call: OffloadedCall) -> str:
-    return re.sub(r"[^\w.]", "_", f"{call.function}.{call.variable}")
+    return re.sub(r"[^\w.]", "_", f"{call.function}.{call.members[0].variable}")

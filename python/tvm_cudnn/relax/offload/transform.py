@@ -11,6 +11,7 @@ from tvm_cudnn._text import printable
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import functions_of
 from tvm_cudnn.relax.ir.rewriter import tidy
+from tvm_cudnn.relax.offload.across import fuse_across_layers
 from tvm_cudnn.relax.offload.fusion import Fusion, find_fusions
 from tvm_cudnn.relax.offload.leftovers import left_to_tvm, lowered
 from tvm_cudnn.relax.offload.requantization import Requantization
@@ -51,6 +52,7 @@ def OffloadConvolutions(require: bool = False) -> tvm.transform.Pass:
                     f" {printable(layer)}: {why}",
                     stacklevel=1,
                 )
+            function = fuse_across_layers(mod, function) if fusions else function
             result[name] = lowering.for_any_target(mod, function)
         return result
 

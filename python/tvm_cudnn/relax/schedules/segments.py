@@ -168,7 +168,8 @@ class Segment:
             args += self._arguments(*slices.view_of(self._tensors[arg])) if is_slice else [arg]
         if var in self._placement.places:
             return compat.effect(compat.name_of(var), call.args[0], args)
-        return self._binding(var, relax.call_dps_packed(call.args[0], args[:-1], call.ty))
+        types = call.ty if compat.is_tensor(var) else [*call.ty.fields]
+        return self._binding(var, relax.call_dps_packed(call.args[0], args[:-1], types))
 
     def _arguments(self, buffer: Buffer, view: list[Index]) -> list[relax.Expr]:
         self._fusion.finish(buffer)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bench/instruments.h"
+#include "problem/chain.h"
 #include "registry/cuda_part.h"
 #include "registry/planners.h"
 #include "tvm_cudnn/error.h"
@@ -30,7 +31,7 @@ void CheckComparable(const Problem& problem) {
 
 int CountSets(const Problem& problem, DLDevice device) {
   int64_t bytes = 0;
-  for (const Role role : RolesOf(problem)) bytes += Describe(problem, role).dense_bytes();
+  for (const Operand each : OperandsOf(problem)) bytes += Describe(problem, each).dense_bytes();
   const int64_t wanted = 3 * PlannerFor(device).device().OpenProfiler()->cache_bytes();
   return static_cast<int>(std::clamp<int64_t>((wanted + bytes - 1) / bytes, 2, kCallsInGraph));
 }

@@ -7,6 +7,7 @@
 #include "bench/packed_call.h"
 #include "bench/peers.h"
 #include "device/cuda_device.h"
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "registry/planners.h"
 #include "support/text.h"
@@ -64,6 +65,7 @@ Measurement MeasureLayer(const Problem& problem, int ordinal,
   std::shared_ptr<const CudnnPlan> twin;
   for (const std::string& peer : peers) {
     record(peer, [&]() -> Timing {
+      if (IsComposite(problem)) return {"unsupported", "it runs single convolutions only"};
       const Lineup lineup = LineupOf(peer, planner.platform(), problem);
       if (lineup.refusal) return {"unsupported", *lineup.refusal};
       for (const Entrant& entrant : lineup.entrants) {

@@ -4,35 +4,38 @@
 #include <tvm/ffi/extra/c_env_api.h>
 
 #include "problem/binding.h"
+#include "problem/chain.h"
+#include "support/text.h"
 #include "problem/dtype.h"
 #include "problem/fields.h"
 
 namespace tvm_cudnn::bench {
 
 PackedCall::PackedCall(const Problem& problem, DLDevice device)
-    : function_(tvm::ffi::Function::GetGlobalRequired("tvm_cudnn.conv." +
-                                                      std::string(Name(problem.pass)))),
+    : function_(tvm::ffi::Function::GetGlobalRequired(Concat(
+          problem.earlier.empty() ? "tvm_cudnn.conv." : "tvm_cudnn.chain.", Name(problem.pass)))),
       device_(device),
-      outer_stream_(TVMFFIEnvGetStream(device.device_type, device.device_id)),
-      roles_(RolesOf(problem)),
-      prepared_(problem.prepared) {
+      outer_stream_(TVMFFIEnvGetStream(device.device_type, device.device_id)) {
   for (const std::string_view key : kSpecKeys) {
-    spec_ +=
-        std::string(key) + "=" + (key == "recurs" ? "true" : FindField(key).write(problem)) + " ";
+    spec_ += Concat(key, "=", key == "recurs" ? "true" : FindField(key).write(problem), " ");
   }
+  if (!problem.earlier.empty()) spec_ = problem.ToString();
   arguments_.emplace_back(spec_.c_str());
-  for (const Role role : roles_) {
-    const TensorDesc tensor = Describe(problem, role);
-    shapes_[role] = ToLayoutOrder(tensor.dims, problem.layout);
-    strides_[role] = ToLayoutOrder(tensor.strides, problem.layout);
-    tensors_[role] = {nullptr,
-                      device,
-                      static_cast<int>(tensor.dims.size()),
-                      tvm::ffi::StringToDLDataType(std::string(Name(tensor.dtype))),
-                      shapes_[role].data(),
-                      strides_[role].data(),
-                      0};
-    arguments_.emplace_back(&tensors_[role]);
+  for (const Operand operand : OperandsOf(problem)) {
+    const TensorDesc tensor = Describe(problem, operand);
+    Argument& argument = tensors_.emplace_back(
+        Argument{operand, ToLayoutOrder(tensor.dims, problem.layout),
+                 ToLayoutOrder(tensor.strides, problem.layout),
+                 operand.role == Role::kW && MemberOf(problem, operand.member).prepared});
+    argument.tensor = {nullptr,
+                       device,
+                       static_cast<int>(tensor.dims.size()),
+                       tvm::ffi::StringToDLDataType(std::string(Name(tensor.dtype))),
+                       argument.shape.data(),
+                       argument.strides.data(),
+                       0};
+    arguments_.emplace_back(&argument.tensor);
+    prepared_ = prepared_ || argument.is_prepared;
   }
 }
 
@@ -41,14 +44,19 @@ PackedCall::~PackedCall() {
   TVMFFIEnvSetStream(device_.device_type, device_.device_id, outer_stream_, nullptr);
 }
 
-void PackedCall::Prepare(const void* filter, void* /*prepared*/, Stream stream) const {
-  tensors_[Role::kW].data = const_cast<void*>(filter);
-  filters_.insert_or_assign(filter, PreparedFilter(tensors_[Role::kW], stream));
+void PackedCall::Prepare(const Operands& filters, void* /*prepared*/, Stream stream) const {
+  for (const Argument& each : tensors_) {
+    if (!each.is_prepared) continue;
+    each.tensor.data = filters.At(each.operand);
+    filters_.insert_or_assign(each.tensor.data, PreparedFilter(each.tensor, stream));
+  }
 }
 
 void PackedCall::Run(const Operands& operands, void* /*workspace*/, Stream stream) const {
-  for (const Role role : roles_) tensors_[role].data = operands[role];
-  if (prepared_) tensors_[Role::kW].data = filters_.at(operands[Role::kW]).tensor()->data;
+  for (const Argument& each : tensors_) {
+    void* const data = operands.At(each.operand);
+    each.tensor.data = each.is_prepared ? filters_.at(data).tensor()->data : data;
+  }
   TVMFFIEnvSetStream(device_.device_type, device_.device_id, stream, nullptr);
   tvm::ffi::Any result;
   function_.CallPacked(arguments_.data(), static_cast<int>(arguments_.size()), &result);

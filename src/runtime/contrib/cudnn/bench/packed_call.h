@@ -3,6 +3,7 @@
 
 #include <tvm/ffi/function.h>
 
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
@@ -12,7 +13,7 @@
 
 namespace tvm_cudnn::bench {
 
-/// Calls the pass's `tvm_cudnn.conv.*` function through the registry, as a compiled model does.
+/// Calls the problem's packed function through the registry, as a compiled model does.
 /// Unlike other plans, it serves one thread.
 class PackedCall : public Plan {
  public:
@@ -23,20 +24,24 @@ class PackedCall : public Plan {
 
   int64_t workspace_bytes() const override { return 0; }
   int64_t prepared_bytes() const override { return prepared_ ? 1 : 0; }  // It keeps a handle.
-  void Prepare(const void* filter, void* prepared, Stream stream) const override;
+  void Prepare(const Operands& filters, void* prepared, Stream stream) const override;
   void Run(const Operands& operands, void* workspace, Stream stream) const override;
 
  private:
+  struct Argument {
+    Operand operand;
+    Dims shape, strides;
+    bool is_prepared;
+    mutable DLTensor tensor;
+  };
+
   tvm::ffi::Function function_;
   DLDevice device_;
   Stream outer_stream_;
-  std::vector<Role> roles_;
-  bool prepared_;
+  bool prepared_ = false;
   mutable std::map<const void*, PreparedFilter> filters_;
   std::string spec_;
-  PerRole<Dims> shapes_;
-  PerRole<Dims> strides_;
-  mutable PerRole<DLTensor> tensors_;
+  std::list<Argument> tensors_;
   std::vector<tvm::ffi::AnyView> arguments_;
 };
 

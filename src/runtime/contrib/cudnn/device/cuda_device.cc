@@ -135,6 +135,11 @@ void CudaDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
   LaunchEpilogue(epilogue, sums, operands, static_cast<cudaStream_t>(stream));
 }
 
+void CudaDevice::Summarize(const FlatStatistics& statistics, const void* y, int gap, void* output,
+                           void* workspace, Stream stream) {
+  LaunchSummarize(statistics, y, gap, output, workspace, static_cast<cudaStream_t>(stream));
+}
+
 void CudaDevice::ApplySoftmax(const Softmax& softmax, const void* x, void* y, Stream stream) {
   const DeviceScope scope(ordinal_);
   LaunchSoftmax(softmax, x, y, static_cast<cudaStream_t>(stream));

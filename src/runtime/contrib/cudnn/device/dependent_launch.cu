@@ -9,10 +9,10 @@ namespace {
 // The first output depends on the first elements of every input, and is always verified.
 constexpr int64_t kSpoiledBytes = 2048;
 // Long enough for the host to launch the next kernel.
-constexpr int kDelayUs = 150;
+[[maybe_unused]] constexpr int kDelayUs = 150;
 
 struct Spoiled {
-  Bytes parts[kRoleCount];
+  Bytes parts[3 * kRoleCount];  // No kernel runs more members of a chain.
 };
 
 __global__ void Invert(Spoiled spoiled, bool late) {
@@ -33,7 +33,7 @@ __global__ void Fence() {}
 
 void LaunchLateWrite(const Inputs& inputs, cudaStream_t stream) {
   Spoiled spoiled;
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  for (size_t i = 0; i < std::min(inputs.size(), std::size(spoiled.parts)); ++i) {
     spoiled.parts[i] = {inputs[i].data, std::min(inputs[i].size, kSpoiledBytes)};
   }
   for (const bool late : {false, true}) Invert<<<1, kBlockThreads, 0, stream>>>(spoiled, late);

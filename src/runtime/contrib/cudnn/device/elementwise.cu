@@ -3,6 +3,7 @@
 #include "device/launch.cuh"
 #include "device/utility_kernels.h"
 #include "kernels/epilogue/any.cuh"
+#include "kernels/ptx/dependent_launch.cuh"
 #include "problem/bits.h"
 #include "problem/dtype.h"
 
@@ -10,15 +11,8 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr int kVectorLength = 8;
-
-// As many blocks as a multiprocessor holds, since each thread has only one load in flight.
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-constexpr int kResidentThreads = 2048;
-#else
-constexpr int kResidentThreads = 1024;
-#endif
-template <typename Real>
-constexpr int kEpilogueBlocks = std::is_same_v<Real, float> ? kResidentThreads / kBlockThreads : 4;
+constexpr int kVectors =
+    4;  // For each thread, which then reads the list of steps only once for all.
 
 __global__ void Fill(int64_t count, void* data, SeededValues values) {
   ForEachIndex(count, [&](int64_t i) {
@@ -27,54 +21,89 @@ __global__ void Fill(int64_t count, void* data, SeededValues values) {
 }
 
 __global__ void AddWindows(int64_t count, const __grid_constant__ FlatEpilogue epilogue,
-                           const __grid_constant__ Operands operands, const float* sums,
+                           const __grid_constant__ MemberOperands operands, const float* sums,
                            const __grid_constant__ FlatWindows windows) {
   ForEachIndex(count, [&](int64_t offset) {
-    const float sum[1] = {windows.SumAt(sums, offset)};
-    kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, sum);
+    kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, windows.SumAt(sums, offset));
   });
 }
 
-// For a vector with an infinite float16 sum, which may be finite in float32. It almost never runs.
+// For vectors with an infinite float16 sum, which may be finite in float32. It almost never runs.
+template <int kCount>
 __device__ __forceinline__ void SumAgainAndFinish(const FlatConvolution& convolution,
                                                   const FlatEpilogue& epilogue,
-                                                  const Operands& operands, const void* sums,
-                                                  int64_t first, int count) {
+                                                  const MemberOperands& operands, const void* sums,
+                                                  kernel::Strided<kCount> at) {
   const auto* left = static_cast<const __half*>(operands[convolution.inputs[0]]);
   const auto* right = static_cast<const __half*>(operands[convolution.inputs[1]]);
 #pragma unroll 1
-  for (int64_t offset = first; offset < first + count; ++offset) {
-    float sum[1] = {__half2float(static_cast<const __half*>(sums)[offset])};
-    if (isinf(sum[0])) {
-      sum[0] = 0;
+  for (int each = 0; each < (at.last + 1) * kCount; ++each) {
+    const int64_t offset = at[each / kCount] + each % kCount;
+    float sum = __half2float(static_cast<const __half*>(sums)[offset]);
+    if (isinf(sum)) {
+      sum = 0;
       convolution.ForEachProductBeforeEpilogue(offset, [&](int64_t i, int64_t j) {
-        sum[0] += __half2float(left[i]) * __half2float(right[j]);
+        sum += __half2float(left[i]) * __half2float(right[j]);
       });
     }
     kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, sum);
   }
 }
 
-// The bound on blocks keeps SumAgainAndFinish from lowering the occupancy. A thread has one vector:
-// with a loop around this, or a call in it, the compiler spills every value to local memory.
+// The output as planes: a sample's channel, or channels last a sample or the whole. A thread's
+// vectors lie `step` apart in one of them, and have the same channels.
+struct Planes {
+  Planes(const FlatEpilogue& epilogue, int length) {
+    const bool channels_last = epilogue.channel_stride == 1;
+    const int64_t period = channels_last ? epilogue.channels : length;
+    size = !channels_last        ? epilogue.channel_stride
+           : epilogue.per_sample ? epilogue.sample_elements
+                                 : epilogue.elements;
+    step = (size / period + kVectors - 1) / kVectors * period;
+    count = epilogue.elements / size;
+  }
+
+  int64_t count, size, step;
+};
+
 template <typename Real, int kCount>
-__global__ void __launch_bounds__(kBlockThreads, kEpilogueBlocks<Real>)
+__global__ void __launch_bounds__(kBlockThreads, 2)
     Epilogue(const __grid_constant__ FlatEpilogue epilogue,
-             const __grid_constant__ Operands operands, DType sums_dtype, const void* sums,
+             const __grid_constant__ MemberOperands operands, Planes planes, Sums sums,
              const __grid_constant__ std::optional<FlatConvolution> origin) {
-  const int64_t offset = (int64_t{blockIdx.x} * kBlockThreads + threadIdx.x) * kCount;
-  if (offset >= epilogue.elements) return;
-  Real values[kCount];
-  LoadValues(kernel::AnyType{sums_dtype}, sums, offset, values);
-  if constexpr (std::is_same_v<Real, float>) {
-    bool overflowed = false;
+  using Strided = kernel::Strided<kCount>;
+  const int64_t index = (int64_t{blockIdx.x} * kBlockThreads + threadIdx.x) * kCount;
+  const int64_t plane = index / planes.step;
+  const int64_t within = index - plane * planes.step;
+  Strided at{plane * planes.size + within, planes.step, 0};
 #pragma unroll
-    for (const float value : values) overflowed |= isinf(value);
-    if (overflowed && origin) {
-      return SumAgainAndFinish(*origin, epilogue, operands, sums, offset, kCount);
+  for (int i = 1; i < kVectors; ++i) at.last += within + i * planes.step < planes.size ? 1 : 0;
+  const bool channels_last = epilogue.channel_stride == 1;
+  const int64_t row = (channels_last ? at.first : plane) / epilogue.channels;
+  const int64_t channel = (channels_last ? at.first : plane) - row * epilogue.channels;
+  const int64_t sample = !epilogue.per_sample ? 0 : channels_last ? plane : row;
+  Strided from = at;
+  if (sums.gap != 0)
+    from = {at.first + row * sums.gap, at.step + at.step / epilogue.channels * sums.gap, at.last};
+
+  kernel::SyncGridDependency();
+  if (plane >= planes.count) return;
+  Real values[kVectors * kCount];
+  LoadValues(kernel::AnyType{sums.dtype}, sums.data, from, values);
+  if constexpr (std::is_same_v<Real, float>) {
+    if (origin) {
+      bool overflowed = false;
+#pragma unroll
+      for (const float value : values) overflowed |= isinf(value);
+      if (overflowed) return SumAgainAndFinish(*origin, epilogue, operands, sums.data, at);
     }
   }
-  kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, values);
+  kernel::Finish<1, kVectors * kCount>(
+      kernel::AnyEpilogue{epilogue}, operands,
+      [&](const auto& body) {
+        body(0, at, Strided{sample * epilogue.channels + channel, 0, 0});
+      },
+      [&](int, int i) { return values[i]; });
 }
 
 }  // namespace
@@ -91,16 +120,16 @@ void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operan
   }
   const auto origin = sums.origin != nullptr ? std::optional(*sums.origin) : std::nullopt;
   const auto launch = [&](auto function, int length) {
-    const int64_t blocks = (epilogue.elements / length + kBlockThreads - 1) / kBlockThreads;
-    if (blocks == 0) return;
-    function<<<blocks, kBlockThreads, 0, stream>>>(epilogue, operands, sums.dtype, sums.data,
-                                                   origin);
-    CheckStatus(cudaGetLastError(), "launching a kernel");
+    if (epilogue.elements == 0) return;
+    const Planes planes(epilogue, length);
+    const int64_t blocks =
+        (planes.count * planes.step / length + kBlockThreads - 1) / kBlockThreads;
+    LaunchDependent(function, blocks, stream, epilogue, operands, planes, sums, origin);
   };
   const int64_t run = epilogue.channel_stride == 1 ? epilogue.channels : epilogue.channel_stride;
   if (IsInteger(sums.dtype) || sums.dtype == DType::kFloat64) {
     launch(Epilogue<double, 1>, 1);  // float32 cannot hold every int32.
-  } else if (run % kVectorLength == 0) {
+  } else if (run % kVectorLength == 0 && sums.gap % kVectorLength == 0) {
     launch(Epilogue<float, kVectorLength>, kVectorLength);
   } else {
     launch(Epilogue<float, 1>, 1);

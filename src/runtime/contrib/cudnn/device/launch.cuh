@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
+#include <utility>
 
 #include "device/status.h"
 
@@ -47,6 +49,32 @@ void LaunchOver(int64_t count, cudaStream_t stream, Kernel kernel, const Argumen
       std::min<int64_t>((count + kBlockThreads - 1) / kBlockThreads, 1 << 22));
   kernel<<<blocks, kBlockThreads, 0, stream>>>(count, arguments...);
   CheckStatus(cudaGetLastError(), "launching a kernel");
+}
+
+/// A programmatic dependent launch, if the kernel's code for this GPU has SyncGridDependency's
+/// wait.
+template <typename... Parameters, typename... Arguments>
+void LaunchDependent(void (*kernel)(Parameters...), int64_t blocks, cudaStream_t stream,
+                     const Arguments&... arguments) {
+  if (blocks == 0) return;
+  int device = 0;
+  CheckStatus(cudaGetDevice(&device), "cudaGetDevice");
+  thread_local std::map<std::pair<decltype(kernel), int>, int> versions;
+  int& version = versions[{kernel, device}];
+  if (version == 0) {
+    cudaFuncAttributes attributes{};
+    CheckStatus(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
+    version = attributes.ptxVersion;
+  }
+  cudaLaunchAttribute dependent{cudaLaunchAttributeProgrammaticStreamSerialization};
+  dependent.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t launch = {dim3(static_cast<unsigned>(blocks)),
+                                     dim3(kBlockThreads),
+                                     0,
+                                     stream,
+                                     &dependent,
+                                     version >= 90 ? 1U : 0U};
+  CheckStatus(cudaLaunchKernelEx(&launch, kernel, arguments...), "launching a kernel");
 }
 
 }  // namespace tvm_cudnn

@@ -17,6 +17,8 @@ void LaunchTranspose(const Transposition& transposition, const void* source, voi
                      cudaStream_t stream);
 void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                     cudaStream_t stream);
+void LaunchSummarize(const FlatStatistics& statistics, const void* y, int gap, void* output,
+                     void* workspace, cudaStream_t stream);
 void LaunchSoftmax(const Softmax& softmax, const void* x, void* y, cudaStream_t stream);
 
 /// Replaces each of the first `samples` words, an offset, with the bits of that element, and adds

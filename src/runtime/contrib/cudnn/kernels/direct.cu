@@ -17,7 +17,7 @@ constexpr int64_t kLongSum = 4096;
 template <typename T, typename Sum, Pass kPass, int kShares>
 __global__ void Direct(int64_t threads, const __grid_constant__ FlatConvolution convolution,
                        const __grid_constant__ FlatEpilogue epilogue,
-                       const __grid_constant__ Operands operands, int pad_value) {
+                       const __grid_constant__ MemberOperands operands, int pad_value) {
   using Second = std::conditional_t<std::is_integral_v<T>, int8_t, T>;
   using Product = std::conditional_t<std::is_integral_v<T>, int, Sum>;
   using Real = std::conditional_t<std::is_integral_v<T>, double, Sum>;
@@ -36,13 +36,13 @@ __global__ void Direct(int64_t threads, const __grid_constant__ FlatConvolution 
     }
     convolution.ForEachProduct<kPass>(offset, add, share, kShares);
     sum = Reduce<kShares>(sum, [](Sum a, Sum b) { return a + b; });
-    const Real sums[1] = {static_cast<Real>(sum)};
-    if (share == 0) kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, sums);
+    if (share == 0)
+      kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, static_cast<Real>(sum));
   });
 }
 
 struct Kernel {
-  void (*function)(int64_t, FlatConvolution, FlatEpilogue, Operands, int);
+  void (*function)(int64_t, FlatConvolution, FlatEpilogue, MemberOperands, int);
   int shares;
 };
 

@@ -6,6 +6,7 @@
 #include "kernels/families/choice.h"
 #include "kernels/jit/program.h"
 #include "kernels/successor.h"
+#include "problem/chain.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -42,6 +43,7 @@ class KernelsBackend : public Backend {
         offers.push_back(OfferOf(choice));
       }
     }
+    if (IsComposite(problem)) return offers;
     if (query.tier == Tier::kFallback ||
         (offers.empty() && problem.IsDepthwise() && problem.pass == Pass::kForward)) {
       offers.push_back({{name(), std::string(kDirect)}, {}});
@@ -65,10 +67,11 @@ class KernelsBackend : public Backend {
   }
 
   bool HasFavourites() const override { return true; }
+  bool TakesComposites() const override { return true; }
 
   std::unique_ptr<Plan> Build(const Problem& problem, const PlanId& id,
                               const std::string& compiled) const override {
-    if (id.engine == kDirect) return BuildDirect(problem);
+    if (id.engine == kDirect && !IsComposite(problem)) return BuildDirect(problem);
     const GuestScope scope(device_.ordinal());
     const Family& family = FamilyOf(id);
     const Extents extents = id.knobs.count(kAnySize) != 0 ? Extents::kRunTime : Extents::kFixed;

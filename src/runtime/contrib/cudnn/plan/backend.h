@@ -36,10 +36,11 @@ class Plan {
   /// For a problem whose filter is prepared: what Prepare makes of the filter, once. Run then takes
   /// it as `operands.prepared`, beside the filter itself.
   virtual int64_t prepared_bytes() const { return 0; }
-  virtual void Prepare(const void* /*filter*/, void* /*prepared*/, Stream /*stream*/) const {}
+  virtual void Prepare(const Operands& /*filters*/, void* /*prepared*/, Stream /*stream*/) const {}
 
   /// Whether Run takes this operand as a slice of a wider tensor, whose SliceGap is in
-  /// `operands.gaps`. The answer is the same for the residual and the output.
+  /// `operands.gaps`. The answer is the same for the residual and the output. A chain takes
+  /// none.
   virtual bool TakesSlice(Role /*role*/) const { return false; }
 
   /// Text for the store that spares the next Build a compilation. Usually empty.
@@ -135,6 +136,9 @@ class Backend {
 
   /// If not, it is never asked for that tier.
   virtual bool HasFavourites() const { return false; }
+
+  /// If not, it is never asked about a chain, a prologue or statistics.
+  virtual bool TakesComposites() const { return false; }
 
   virtual bool IsSlowToList() const { return false; }
 

@@ -181,7 +181,7 @@ std::string RuleToPaste(const Problem& problem, const Environment& environment,
   const Version& capability = environment.compute_capability;
   return json::Compact(json::Object{
       {"reason", reason},
-      {"problem", problem.ToString()},
+      {"problem", MemberText(problem)},
       {"compute_capability", Concat(capability[0], ".", capability[1])},
       {"cudnn", VersionText(environment.cudnn)},
       {"plan", plan},

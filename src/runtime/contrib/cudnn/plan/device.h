@@ -12,6 +12,7 @@
 #include "plan/seeded_values.h"
 #include "problem/flat_convolution.h"
 #include "problem/flat_epilogue.h"
+#include "problem/flat_statistics.h"
 #include "problem/flat_windows.h"
 #include "problem/softmax.h"
 #include "tvm_cudnn/error.h"
@@ -68,6 +69,7 @@ struct Sums {
   const FlatConvolution* origin = nullptr;
   /// If set, the sums are float32 windows that have yet to be added up.
   const FlatWindows* windows = nullptr;
+  int gap = 0;  // If they are a slice. See SliceGap.
 };
 
 /// Scratch memory could not be had, so the work that wanted it has not begun.
@@ -120,6 +122,10 @@ class Device {
   /// output = epilogue(sums), on plain operands.
   virtual void ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
                              const Operands& operands, Stream stream) = 0;
+
+  /// The statistics of `y`, which is a slice if it has a `gap`.
+  virtual void Summarize(const FlatStatistics& statistics, const void* y, int gap, void* output,
+                         void* workspace, Stream stream) = 0;
 
   virtual void ApplySoftmax(const Softmax& softmax, const void* x, void* y, Stream stream) = 0;
 };

@@ -41,13 +41,18 @@ bool GuardedBuffer::GuardsAreIntact() const {
 // Short sums of values below 1 would never reach an activation's bend at 3 or 6.
 float InputAmplitude(const Problem& problem) {
   float reach = 1;
-  for (const Step& step : problem.epilogue) reach = std::max(reach, InfoOf(step.kind).reach);
+  for (const auto* steps : {&problem.prologue, &problem.epilogue}) {
+    for (const Step& step : *steps) reach = std::max(reach, InfoOf(step.kind).reach);
+  }
   return reach;
 }
 
-SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed) {
+SeededValues ValuesOf(const Problem& whole, Operand operand, uint64_t seed) {
+  const Problem& problem = MemberOf(whole, operand.member);
+  const Role role = operand.role;
+  const uint64_t number = (seed * kMostMembers + operand.member) * kRoleCount;
   SeededValues values{Describe(problem, role).dtype,
-                      Scramble(seed * kRoleCount + static_cast<uint64_t>(role) + 1)};
+                      Scramble(number + static_cast<uint64_t>(role) + 1)};
   if (IsInteger(values.dtype)) {
     values.levels = IntegerLevels(problem);
     if (values.dtype == DType::kUInt8) values.middle = values.levels;
@@ -60,6 +65,14 @@ SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed) {
     if (role == InputsOf(problem.pass)[0]) values.step *= InputAmplitude(problem);
     // An integer result may be off by one, which must not hide a bias.
     if (role == Role::kBias && IsInteger(problem.dtype)) values.step *= 32;
+    // Down a chain, values must neither overflow nor fade. Integers reach 80 after a member.
+    const bool is_real = SizeOf(problem.dtype) > 1;
+    if (!whole.earlier.empty() && role == (is_real ? Role::kW : Role::kScale) &&
+        (is_real || operand.member > 0)) {
+      const double gain = is_real ? std::sqrt(static_cast<double>(SumLength(problem)) / 6)
+                                  : 80 / static_cast<double>(IntegerLevels(problem));
+      values.step = std::ldexp(values.step, -static_cast<int>(std::lround(std::log2(gain))));
+    }
     // Short products would fit even an accumulator that is too narrow.
     if (values.dtype == DType::kFloat8) values.binades = 6;
   }
@@ -68,39 +81,43 @@ SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed) {
 
 Scratch::Scratch(Profiler& profiler, const Problem& problem, uint64_t seed, Alignment alignment,
                  uint8_t poison)
-    : output_(OutputOf(problem)) {
-  for (const Role role : RolesOf(problem)) {
-    if (role == Role::kResidual && problem.in_place) continue;
-    const TensorDesc tensor = Describe(problem, role);
+    : output_{problem.earlier.size(), OutputOf(problem)} {
+  operands_.earlier.resize(problem.earlier.size());
+  for (const Operand operand : OperandsOf(problem)) {
+    if (operand.role == Role::kResidual && problem.in_place) continue;
+    const TensorDesc tensor = Describe(problem, operand);
     const Span span = tensor.span();
     const int64_t count = span.end - span.begin;
     const int64_t lead = -span.begin * SizeOf(tensor.dtype);
-    const int64_t past = alignment == Alignment::kAsDeclared ? problem.formats[role].alignment : 0;
-    const GuardedBuffer& buffer =
-        buffers_[role].emplace(profiler, count * SizeOf(tensor.dtype), AlignUp(lead) - lead + past);
-    operands_[role] = buffer.data() + lead;
-    if (role != output_) {
-      profiler.FillSeeded(buffer.data(), count, ValuesOf(problem, role, seed));
-    } else if (problem.in_place) {
-      profiler.FillSeeded(buffer.data(), count, ValuesOf(problem, Role::kResidual, seed));
-      operands_[Role::kResidual] = operands_[output_];
+    const Format& format = MemberOf(problem, operand.member).formats[operand.role];
+    const int64_t past = alignment == Alignment::kAsDeclared ? format.alignment : 0;
+    const GuardedBuffer& buffer = buffers_
+                                      .try_emplace(operand, profiler, count * SizeOf(tensor.dtype),
+                                                   AlignUp(lead) - lead + past)
+                                      .first->second;
+    operands_.At(operand) = buffer.data() + lead;
+    if (!IsOutput(problem, operand)) {
+      profiler.FillSeeded(buffer.data(), count, ValuesOf(problem, operand, seed));
+    } else if (problem.in_place && operand.role == output_.role) {
+      profiler.FillSeeded(buffer.data(), count, ValuesOf(problem, {0, Role::kResidual}, seed));
+      operands_[Role::kResidual] = operands_.At(operand);
     } else {
       profiler.Fill(buffer.data(), buffer.bytes(), poison);
     }
   }
+  Link(problem, operands_);
 }
 
 void Scratch::Prepare(Profiler& profiler, const Plan& plan) {
   if (plan.prepared_bytes() == 0) return;
   operands_.prepared = prepared_.emplace(profiler, plan.prepared_bytes()).data();
   profiler.Fill(operands_.prepared, plan.prepared_bytes(), kPoison);
-  profiler.Run(
-      [&](Stream stream) { plan.Prepare(operands_[Role::kW], operands_.prepared, stream); });
+  profiler.Run([&](Stream stream) { plan.Prepare(operands_, operands_.prepared, stream); });
 }
 
 int64_t Scratch::bytes() const {
   int64_t total = 0;
-  for (const auto& buffer : buffers_.items) total += buffer ? buffer->bytes() : 0;
+  for (const auto& [operand, buffer] : buffers_) total += buffer.bytes();
   return total;
 }
 

@@ -1,10 +1,12 @@
 #ifndef TVM_CUDNN_PLAN_SCRATCH_H_
 #define TVM_CUDNN_PLAN_SCRATCH_H_
 
+#include <map>
 #include <memory>
 #include <optional>
 
 #include "plan/device.h"
+#include "problem/chain.h"
 
 namespace tvm_cudnn {
 
@@ -32,7 +34,7 @@ class GuardedBuffer {
 float InputAmplitude(const Problem& problem);
 
 /// The data that Scratch puts behind an operand, indexed from its lowest address.
-SeededValues ValuesOf(const Problem& problem, Role role, uint64_t seed);
+SeededValues ValuesOf(const Problem& problem, Operand operand, uint64_t seed);
 
 enum class Alignment { kGenerous, kAsDeclared };
 
@@ -47,13 +49,13 @@ class Scratch {
   void Prepare(Profiler& profiler, const Plan& plan);
 
   const Operands& operands() const { return operands_; }
-  const GuardedBuffer& buffer(Role role) const { return *buffers_[role]; }
+  const GuardedBuffer& buffer(Operand operand) const { return buffers_.at(operand); }
   const GuardedBuffer& output() const { return buffer(output_); }
   int64_t bytes() const;
 
  private:
-  Role output_;
-  PerRole<std::optional<GuardedBuffer>> buffers_;
+  Operand output_;
+  std::map<Operand, GuardedBuffer> buffers_;
   std::optional<GuardedBuffer> prepared_;
   Operands operands_;
 };

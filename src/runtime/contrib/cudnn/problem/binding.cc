@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "support/text.h"
 
@@ -23,20 +24,18 @@ int AlignmentOf(const DLTensor& tensor) {
   return static_cast<int>(address & ~(address - 1));
 }
 
-void CheckDevices(Pass pass, const std::vector<Role>& roles, TensorList tensors) {
-  const DLDevice device = tensors[0].device;
-  for (size_t i = 0; i < roles.size(); ++i) {
-    if (Name(tensors[i].device) != Name(device)) {
-      throw ValueError(Concat(NameIn(pass, roles[i]), " is on ", Name(tensors[i].device), ", but ",
-                              NameIn(pass, roles[0]), " is on ", Name(device)));
+void CheckCountAndDevices(const Problem& problem, TensorList tensors) {
+  std::vector<std::string> names;
+  for (const Operand operand : OperandsOf(problem)) names.push_back(NameIn(problem, operand));
+  if (names.size() != tensors.size) {
+    throw TypeError(Concat("expected the tensors ", Join(names, ", "), ", but got ", tensors.size));
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (Name(tensors[i].device) != Name(tensors[0].device)) {
+      throw ValueError(Concat(names[i], " is on ", Name(tensors[i].device), ", but ", names[0],
+                              " is on ", Name(tensors[0].device)));
     }
   }
-}
-
-[[noreturn]] void ThrowWrongCount(const Problem& problem, size_t count) {
-  std::vector<std::string> names;
-  for (const Role role : RolesOf(problem)) names.push_back(NameIn(problem.pass, role));
-  throw TypeError(Concat("expected the tensors ", Join(names, ", "), ", but got ", count));
 }
 
 // A vector, or any shape that broadcasts onto the output's channel axis alone.
@@ -62,10 +61,16 @@ Dims FullStrides(const Problem& problem, Role role, const DLTensor& tensor) {
   const Dims wanted = ToLayoutOrder(dense.dims, problem.layout);
   if (ShapeOf(tensor) != wanted) {
     throw ValueError(Concat(NameIn(problem.pass, role), " has shape ", ShapeText(ShapeOf(tensor)),
-                            ", but must be ", ShapeText(wanted), " for ", problem.ToString()));
+                            ", but must be ", ShapeText(wanted), " for ", MemberText(problem)));
   }
   const Dims strides = StridesOf(tensor);
   return strides.empty() ? dense.strides : FromLayoutOrder(strides, problem.layout);
+}
+
+Format FormatOf(const Problem& dense, Role role, const DLTensor& tensor) {
+  const bool is_vector = IsPerChannel(role) || (IsOfPrologue(role) && !dense.per_sample);
+  return {TypeOf(tensor, NameIn(dense.pass, role)),
+          (is_vector ? PerChannelStrides : FullStrides)(dense, role, tensor), AlignmentOf(tensor)};
 }
 
 // The spec's layout orders the shapes. The strides say which layout needs the least copying.
@@ -133,7 +138,7 @@ DType TypeOf(const DLTensor& tensor, std::string_view name) {
 Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
   Problem bare;
   bare.pass = pass;
-  if (tensors.size < 3) ThrowWrongCount(bare, tensors.size);
+  if (tensors.size < 3) CheckCountAndDevices(bare, tensors);
   const auto name = [&](Role role) { return NameIn(pass, role); };
   const auto [first, second] = InputsOf(pass);
   PerRole<const DLTensor*> given;
@@ -153,8 +158,7 @@ Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
   problem.pass = pass;
 
   const std::vector<Role> roles = RolesOf(problem);
-  if (roles.size() != tensors.size) ThrowWrongCount(problem, tensors.size);
-  CheckDevices(pass, roles, tensors);
+  CheckCountAndDevices(problem, tensors);
   const DType wanted = second == Role::kW ? FilterType(problem.dtype) : problem.dtype;
   if (const DType other = TypeOf(tensors[1], name(second)); other != wanted) {
     throw TypeError(Concat(name(second), " is ", Name(other), ", but ", name(first), " is ",
@@ -163,12 +167,12 @@ Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
   }
   BindShapes(ShapeOf(x), ShapeOf(*given[Role::kW]), values, problem);
 
+  problem.per_sample =
+      IsOfPrologue(roles[2]) && tensors[2].ndim == x.ndim && tensors[2].shape[0] > 1;
   const Problem dense = problem;
   for (size_t i = 0; i < roles.size(); ++i) {
     const Role role = roles[i];
-    const auto strides = IsPerChannel(role) ? PerChannelStrides : FullStrides;
-    problem.formats[role] = {TypeOf(tensors[i], name(role)), strides(dense, role, tensors[i]),
-                             AlignmentOf(tensors[i])};
+    problem.formats[role] = FormatOf(dense, role, tensors[i]);
     // Empty tensors may all have the same address.
     if (role == Role::kResidual && Product(ShapeOf(output)) > 0) {
       problem.in_place = AddressOf(tensors[i]) == AddressOf(output);
@@ -179,29 +183,56 @@ Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors) {
   return problem;
 }
 
-Placement::Placement(const Problem& problem) : pass_(problem.pass) {
-  const std::vector<Role> roles = RolesOf(problem);
-  if (Describe(problem, roles.back()).elements() == 0) return;
-  for (size_t i = 0; i < roles.size(); ++i) {
-    const TensorDesc tensor = Describe(problem, roles[i]);
-    const bool is_output =
-        i + 1 == roles.size() || (roles[i] == Role::kResidual && problem.in_place);
-    if (tensor.elements() > 0) operands_.push_back({roles[i], i, Footprint(tensor), is_output});
+Problem BindChain(Problem chain, TensorList tensors) {
+  CheckCountAndDevices(chain, tensors);
+  const DLTensor* const* next = tensors.begin();
+  for (const Operand operand : OperandsOf(chain)) {
+    Problem& member = MemberOf(chain, operand.member);
+    const DLTensor& tensor = **next++;
+    InContext(Concat("member ", operand.member + 1), [&] {
+      const Role role = operand.role;
+      const DType wanted = Describe(member, role).dtype;
+      member.formats[role] = FormatOf(WithoutStrides(member), role, tensor);
+      if (member.formats[role].dtype != wanted) {
+        throw TypeError(Concat(NameIn(member.pass, role), " is ", Name(*member.formats[role].dtype),
+                               ", but must be ", Name(wanted)));
+      }
+    });
+  }
+  chain.Validate();
+  return chain;
+}
+
+Placement::Placement(const Problem& problem) : problem_(problem) {
+  const std::vector<Operand> operands = OperandsOf(problem);
+  if (Describe(problem, operands.back()).elements() == 0) return;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const TensorDesc tensor = Describe(problem, operands[i]);
+    if (tensor.elements() == 0) continue;
+    placed_.push_back({operands[i], i, Footprint(tensor), IsOutput(problem, operands[i])});
   }
 }
 
 Operands Placement::Locate(TensorList tensors) const {
-  const uintptr_t output = AddressOf(tensors[tensors.size - 1]);
   Operands addresses;
-  for (const auto& [role, position, footprint, is_output] : operands_) {
-    const DLTensor& tensor = tensors[position];
-    if (tensor.data == nullptr) throw ValueError(NameIn(pass_, role) + "'s data pointer is null");
-    if (!is_output && footprint.MayOverlap(AddressOf(tensor), operands_.back().footprint, output)) {
-      throw ValueError(Concat(NameIn(pass_, operands_.back().role), " overlaps ",
-                              NameIn(pass_, role), " in memory"));
+  addresses.earlier.resize(problem_.earlier.size());
+  for (auto each = placed_.begin(); each != placed_.end(); ++each) {
+    const DLTensor& tensor = tensors[each->position];
+    if (tensor.data == nullptr) {
+      throw ValueError(NameIn(problem_, each->operand) + "'s data pointer is null");
     }
-    addresses[role] = static_cast<char*>(tensor.data) + tensor.byte_offset;
+    addresses.At(each->operand) = static_cast<char*>(tensor.data) + tensor.byte_offset;
+    for (auto other = placed_.begin(); each->is_output && other != each; ++other) {
+      const bool is_itself = problem_.in_place && other->operand.role == Role::kResidual &&
+                             each->operand.role != Role::kStatistics;
+      if (!is_itself && other->footprint.MayOverlap(AddressOf(tensors[other->position]),
+                                                    each->footprint, AddressOf(tensor))) {
+        throw ValueError(Concat(NameIn(problem_, each->operand), " overlaps ",
+                                NameIn(problem_, other->operand), " in memory"));
+      }
+    }
   }
+  if (!addresses.earlier.empty()) Link(problem_, addresses);
   return addresses;
 }
 

@@ -13,7 +13,7 @@
 
 namespace tvm_cudnn {
 
-/// A call's tensors: the two inputs, the epilogue's operands, the output.
+/// A call's tensors: those of OperandsOf.
 struct TensorList {
   const DLTensor* const* begin() const { return items; }
   const DLTensor* const* end() const { return items + size; }
@@ -24,9 +24,9 @@ struct TensorList {
 };
 
 /// The keys of a problem that tensors cannot answer, and "recurs", which is about the call.
-inline constexpr std::array<std::string_view, 11> kSpecKeys = {
-    "stride",   "pad",        "pad_value", "dilation", "groups", "layout",
-    "epilogue", "accumulate", "flip",      "prepared", "recurs"};
+inline constexpr std::array<std::string_view, 13> kSpecKeys = {
+    "stride",     "pad",  "pad_value", "dilation", "groups",     "layout", "epilogue",
+    "accumulate", "flip", "prepared",  "prologue", "statistics", "recurs"};
 
 /// Throws ValueError for a key that is unknown, or that the tensors answer themselves.
 KeyValues ParseSpec(std::string_view text);
@@ -37,24 +37,27 @@ void BindShapes(const Dims& x, const Dims& w, const KeyValues& values, Problem& 
 /// The problem that tensors of these shapes, types, strides and alignments pose, all validated.
 Problem BindProblem(Pass pass, const KeyValues& spec, TensorList tensors);
 
+/// The chain, with the strides and alignments of tensors that have its shapes and types.
+Problem BindChain(Problem chain, TensorList tensors);
+
 /// Checks where a call's tensors lie, which may change from one call of a problem to the next.
 class Placement {
  public:
   explicit Placement(const Problem& problem);
 
-  /// Throws ValueError if a pointer is null, or if the output overlaps an input.
+  /// Throws ValueError if a pointer is null, or if an output overlaps another operand.
   Operands Locate(TensorList tensors) const;
 
  private:
-  struct Operand {
-    Role role;
+  struct Placed {
+    Operand operand;
     size_t position;
     Footprint footprint;
     bool is_output;
   };
 
-  Pass pass_;
-  std::vector<Operand> operands_;  // Those that are not empty.
+  Problem problem_;
+  std::vector<Placed> placed_;  // Those that are not empty. The outputs are last.
 };
 
 /// Throws TypeError for a type that no problem has. `name` is for that message.

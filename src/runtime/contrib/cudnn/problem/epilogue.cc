@@ -109,6 +109,11 @@ std::optional<Role> OperandOf(const Step& step) {
   return reads ? std::optional(info.role) : std::nullopt;
 }
 
+std::optional<Role> PrologueOperandOf(const Step& step) {
+  if (!OperandOf(step)) return std::nullopt;
+  return step.kind == StepKind::kScale ? Role::kInScale : Role::kInBias;
+}
+
 double ApplyStep(StepKind kind, double value, double operand) {
   WithStep<double>(kind, [&](const StepInfo&, auto formula) { value = formula(value, operand); });
   return value;

@@ -26,6 +26,9 @@ StepInfo InfoOf(StepKind kind);
 /// The tensor that a step reads, if any.
 std::optional<Role> OperandOf(const Step& step);
 
+/// The same for a step of a prologue.
+std::optional<Role> PrologueOperandOf(const Step& step);
+
 /// `operand` is its number, or an element of the tensor that it reads.
 double ApplyStep(StepKind kind, double value, double operand);
 

@@ -15,6 +15,8 @@ using Writer = std::function<std::string(const Problem&)>;
 constexpr std::array<std::string_view, 6> kLayouts = {"NCW", "NCHW", "NCDHW",
                                                       "NWC", "NHWC", "NDHWC"};
 
+constexpr std::array<std::string_view, 3> kStatisticsNames = {"none", "mean", "variance"};
+
 Writer Constant(std::string_view text) {
   return [text](const Problem&) { return std::string(text); };
 }
@@ -143,7 +145,7 @@ Field OfOperand(Role role, std::string_view suffix,
 }
 
 void AddOperandFields(Role role, std::vector<Field>& fields) {
-  if (IsPerChannel(role) || role == Role::kResidual) {
+  if (role != Role::kX && role != Role::kW && role != Role::kY) {
     fields.push_back(OfOperand(
         role, "dtype",
         [](const Problem&, Format& format, auto text) { format.dtype = ParseDType(text); },
@@ -199,6 +201,20 @@ std::vector<Field> MakeFields() {
       Flag("in_place", &Problem::in_place),
       Flag("prepared", &Problem::prepared),
       Count("pad_value", &Problem::pad_value, Field::kOptional, "0"),
+      {"prologue", Field::kOptional,
+       [](Problem& p, std::string_view text) { p.prologue = ParseEpilogue(text); },
+       [](const Problem& p) { return EpilogueText(p.prologue); }, Constant("none")},
+      {"per_sample", Field::kOptional, Flag("", &Problem::per_sample).read,
+       [](const Problem& p) { return std::string(kBooleans.at(p.per_sample && p.n != 1 ? 1 : 0)); },
+       Constant("false")},
+      {"statistics", Field::kOptional,
+       [](Problem& p, std::string_view text) {
+         p.statistics = ParseName<Statistics>(text, kStatisticsNames);
+       },
+       [](const Problem& p) {
+         return std::string(kStatisticsNames.at(static_cast<size_t>(p.statistics)));
+       },
+       Constant("none")},
   };
   for (size_t role = 0; role < kRoleCount; ++role) {
     AddOperandFields(static_cast<Role>(role), fields);

@@ -19,6 +19,9 @@ struct FlatEpilogue {
 
   static FlatEpilogue Of(const Problem& problem);
 
+  /// The steps of the prologue. Their output has the role of the first input.
+  static FlatEpilogue PrologueOf(const Problem& problem);
+
   std::array<FlatStep, kLongestEpilogue> steps;
   int step_count;
   Role output;
@@ -26,6 +29,8 @@ struct FlatEpilogue {
   int64_t elements;
   int64_t channels;
   int64_t channel_stride;
+  int64_t sample_elements;
+  bool per_sample;  // Whether an operand for each channel has a row for each sample.
 };
 
 }  // namespace tvm_cudnn

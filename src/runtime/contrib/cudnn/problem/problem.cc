@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
 #include "problem/overlap.h"
@@ -101,6 +102,32 @@ void CheckPadValue(const Problem& p) {
   }
 }
 
+void CheckPrologueAndStatistics(const Problem& p) {
+  InContext("prologue", [&] { ValidateEpilogue(p.prologue); });
+  for (const Step& step : p.prologue) {
+    if (const auto role = OperandOf(step); role && role != Role::kScale && role != Role::kBias) {
+      throw ValueError(Concat("a prologue cannot have ", InfoOf(step.kind).name));
+    }
+  }
+  if (p.per_sample && !HasOperand(p, Role::kInScale) && !HasOperand(p, Role::kInBias)) {
+    throw ValueError("per_sample needs a prologue with a scale or a bias");
+  }
+  const bool has_statistics = p.statistics != Statistics::kNone;
+  if (p.prologue.empty() && !has_statistics) return;
+  if (p.pass == Pass::kBackwardFilter)
+    throw ValueError("backward_filter takes no prologue or statistics");
+  if (HasEmptyInput(p)) throw ValueError("an empty x takes no prologue or statistics");
+  if (!p.prologue.empty() && SizeOf(p.dtype) == 1) {
+    throw TypeError(InputsType(p) + ", which takes no prologue");
+  }
+  for (const DType dtype :
+       {p.out_dtype, p.formats[Role::kStatistics].dtype.value_or(p.out_dtype)}) {
+    if (has_statistics && (IsInteger(dtype) || SizeOf(dtype) == 1 || dtype == DType::kFloat64)) {
+      throw TypeError(Concat("statistics need float32, float16 or bfloat16, not ", Name(dtype)));
+    }
+  }
+}
+
 void CheckFormat(const Problem& p, Role role) {
   const Format& format = p.formats[role];
   const std::string name = NameIn(p.pass, role);
@@ -130,6 +157,9 @@ void CheckOutput(const Problem& p) {
   const std::string name = NameIn(p.pass, output);
   const TensorDesc y = Describe(p, output);
   if (!HasDistinctElements(y)) throw ValueError(name + "'s strides make it overlap itself");
+  if (p.statistics != Statistics::kNone && !HasDistinctElements(Describe(p, Role::kStatistics))) {
+    throw ValueError("the strides of statistics make it overlap itself");
+  }
   if (!p.in_place) return;
   const TensorDesc residual = Describe(p, Role::kResidual);
   if (!HasOperand(p, Role::kResidual) || residual.dtype != y.dtype ||
@@ -140,21 +170,30 @@ void CheckOutput(const Problem& p) {
   }
 }
 
+void CheckMember(const Problem& p) {
+  CheckGeometry(p);
+  CheckTypes(p);
+  CheckPadValue(p);
+  InContext("epilogue", [&] { ValidateEpilogue(p.epilogue); });
+  if (p.pass == Pass::kBackwardFilter && !p.epilogue.empty()) {
+    throw ValueError("backward_filter takes no epilogue");
+  }
+  if (p.pass == Pass::kBackwardFilter && p.prepared) {
+    throw ValueError("backward_filter reads no filter, so none can be prepared");
+  }
+  CheckPrologueAndStatistics(p);
+  for (const Role role : RolesOf(p)) CheckFormat(p, role);
+  CheckOutput(p);
+}
+
 }  // namespace
 
 void Problem::Validate() const {
-  CheckGeometry(*this);
-  CheckTypes(*this);
-  CheckPadValue(*this);
-  InContext("epilogue", [&] { ValidateEpilogue(epilogue); });
-  if (pass == Pass::kBackwardFilter && !epilogue.empty()) {
-    throw ValueError("backward_filter takes no epilogue");
+  if (earlier.empty()) CheckMember(*this);
+  for (size_t i = 0; !earlier.empty() && i <= earlier.size(); ++i) {
+    InContext(Concat("member ", i + 1), [&] { CheckMember(MemberOf(*this, i)); });
   }
-  if (pass == Pass::kBackwardFilter && prepared) {
-    throw ValueError("backward_filter reads no filter, so none can be prepared");
-  }
-  for (const Role role : RolesOf(*this)) CheckFormat(*this, role);
-  CheckOutput(*this);
+  CheckLinks(*this);
 }
 
 Dims Problem::OutputSize() const {

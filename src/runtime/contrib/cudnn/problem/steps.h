@@ -31,16 +31,56 @@ namespace step_math {
 TVM_CUDNN_ANYWHERE inline double Exp(double v) { return exp(v); }
 TVM_CUDNN_ANYWHERE inline double Divide(double a, double b) { return a / b; }
 TVM_CUDNN_ANYWHERE inline double Round(double v) { return rint(v); }
-#ifdef __CUDA_ARCH__
-__device__ inline float Exp(float v) { return __expf(v); }
-__device__ inline float Divide(float a, float b) { return __fdividef(a, b); }
-__device__ inline float Round(float v) { return v + 0x1.8p23F - 0x1.8p23F; }  // Below 2^22.
+
+// A plain min or max would drop a NaN.
+template <typename Real>
+TVM_CUDNN_ANYWHERE Real AtLeast(Real v, Real least) {
+  return v < least ? least : v;
+}
+template <typename Real>
+TVM_CUDNN_ANYWHERE Real AtMost(Real v, Real most) {
+  return v > most ? most : v;
+}
+
+TVM_CUDNN_ANYWHERE inline double Gelu(double v) { return v / 2 * erfc(v * -0.7071067811865476); }
+
+#if __CUDA_ARCH__ >= 800
+__device__ inline float AtLeast(float v, float least) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(v) : "f"(least));
+  return v;
+}
+__device__ inline float AtMost(float v, float most) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(v) : "f"(most));
+  return v;
+}
 #endif
 
-// Comparisons stand in for min and max, which would drop a NaN.
+#ifdef __CUDA_ARCH__
+__device__ inline float Exp2(float v) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(v));
+  return v;
+}
+__device__ inline float Exp(float v) { return Exp2(v * 1.44269504F); }
+__device__ inline float Divide(float a, float b) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+  return a * b;
+}
+__device__ inline float Round(float v) { return v + 0x1.8p23F - 0x1.8p23F; }  // Below 2^22.
+
+// The polynomial is a minimax fit of log2 of the normal distribution's tail. It leaves GELU within
+// 1e-7, in a third of erfc's instructions.
+__device__ inline float Gelu(float v) {
+  const float a = fminf(fabsf(v), 30);
+  float tail = (-1.12767816e-6F * a + 1.87280984e-5F) * a - 8.67741328e-5F;
+  tail = ((tail * a - 3.81343067e-4F) * a + 7.39055686e-3F) * a - 5.27303666e-2F;
+  tail = ((tail * a - 0.459127247F) * a - 1.1511153F) * a - 1;
+  return AtLeast(v, 0.0F) - a * Exp2(tail);
+}
+#endif
+
 template <typename Real>
 TVM_CUDNN_ANYWHERE Real Relu6(Real v) {
-  return v < 0 ? Real{0} : v > 6 ? Real{6} : v;
+  return AtMost(AtLeast(v, Real{0}), Real{6});
 }
 
 }  // namespace step_math
@@ -53,7 +93,7 @@ struct FixedKind {};
 /// kernel compile every row, which adds a tenth to the time.
 template <typename Real, StepKind kKind, typename Row>
 TVM_CUDNN_ANYWHERE TVM_CUDNN_INLINE void WithStep(FixedKind<kKind> /*kind*/, const Row& row) {
-  using step_math::Divide, step_math::Exp, step_math::Relu6;
+  using step_math::AtLeast, step_math::AtMost, step_math::Divide, step_math::Exp, step_math::Relu6;
   using Info = StepInfo;
   [[maybe_unused]] const auto add = [](Real v, Real term) { return v + term; };
   [[maybe_unused]] const auto leak = [](Real v, Real slope) { return v < 0 ? v * slope : v; };
@@ -65,7 +105,7 @@ TVM_CUDNN_ANYWHERE TVM_CUDNN_INLINE void WithStep(FixedKind<kKind> /*kind*/, con
   } else if constexpr (kKind == StepKind::kResidual) {
     row({"residual", Info::kLinear, 1, Info::kTensor, Role::kResidual}, add);
   } else if constexpr (kKind == StepKind::kRelu) {
-    row({"relu", Info::kRectifier}, [](Real v, Real) { return v < 0 ? Real{0} : v; });
+    row({"relu", Info::kRectifier}, [](Real v, Real) { return AtLeast(v, Real{0}); });
   } else if constexpr (kKind == StepKind::kRelu6) {
     row({"relu6", Info::kRectifier, 8}, [](Real v, Real) { return Relu6(v); });
   } else if constexpr (kKind == StepKind::kLeakyRelu) {
@@ -77,9 +117,7 @@ TVM_CUDNN_ANYWHERE TVM_CUDNN_INLINE void WithStep(FixedKind<kKind> /*kind*/, con
   } else if constexpr (kKind == StepKind::kSilu) {
     row({"silu", Info::kCurve}, [](Real v, Real) { return Divide(v, 1 + Exp(-v)); });
   } else if constexpr (kKind == StepKind::kGelu) {
-    row({"gelu", Info::kCurve}, [](Real v, Real) {
-      return v * Real{0.5} * erfc(v * static_cast<Real>(-0.7071067811865476));
-    });
+    row({"gelu", Info::kCurve}, [](Real v, Real) { return static_cast<Real>(step_math::Gelu(v)); });
   } else if constexpr (kKind == StepKind::kGeluTanh) {
     row({"gelu_tanh", Info::kCurve}, [](Real v, Real) {
       const auto slope = static_cast<Real>(0.7978845608028654);
@@ -107,9 +145,7 @@ TVM_CUDNN_ANYWHERE TVM_CUDNN_INLINE void WithStep(FixedKind<kKind> /*kind*/, con
   } else {
     static_assert(kKind == StepKind::kQuantize, "every kind needs a row");
     row({"quantize", Info::kRounding, 1, Info::kNumber, Role::kY, 128}, [](Real v, Real zero) {
-      return static_cast<Real>(step_math::Round(v < -zero        ? -zero
-                                                : v > 255 - zero ? 255 - zero
-                                                                 : v));
+      return static_cast<Real>(step_math::Round(AtMost(AtLeast(v, -zero), 255 - zero)));
     });
   }
 }

@@ -12,9 +12,9 @@ namespace {
 
 // What each pass calls the operands.
 constexpr std::array<PerRole<std::string_view>, 3> kNames = {{
-    {{"x", "w", "scale", "bias", "residual", "y", "slope"}},
-    {{"dx", "w", "scale", "bias", "residual", "dy", "slope"}},
-    {{"x", "dw", "scale", "bias", "residual", "dy", "slope"}},
+    {{"x", "w", "scale", "bias", "residual", "y", "slope", "in_scale", "in_bias", "statistics"}},
+    {{"dx", "w", "scale", "bias", "residual", "dy", "slope", "in_scale", "in_bias", "statistics"}},
+    {{"x", "dw", "scale", "bias", "residual", "dy", "slope", "in_scale", "in_bias", "statistics"}},
 }};
 
 Role OutputIn(Pass pass) {
@@ -32,13 +32,25 @@ Dims ShapeOf(const Problem& problem, Role role) {
   if (role == Role::kX) return Shape(problem.n, problem.c, problem.size);
   if (role == Role::kW) return Shape(problem.k, problem.c / problem.groups, problem.filter);
   if (role == Role::kY) return Shape(problem.n, problem.k, problem.OutputSize());
+  const Dims point(problem.rank(), 1);
+  if (IsOfPrologue(role)) {
+    const int64_t channels = problem.pass == Pass::kForward ? problem.c : problem.k;
+    return Shape(problem.per_sample ? problem.n : 1, channels, point);
+  }
   const Dims output = ShapeOf(problem, OutputOf(problem));
-  return IsPerChannel(role) ? Shape(1, output[1], Dims(problem.rank(), 1)) : output;
+  if (role == Role::kStatistics) {
+    Dims dims = Shape(problem.n, output[1], point);
+    dims[2] = problem.statistics == Statistics::kVariance ? 2 : 1;
+    return dims;
+  }
+  return IsPerChannel(role) ? Shape(1, output[1], point) : output;
 }
 
 DType TypeOf(const Problem& problem, Role role) {
   if (role == OutputOf(problem)) return problem.out_dtype;
   if (role == Role::kW) return FilterType(problem.dtype);
+  if (IsOfPrologue(role)) return problem.formats[role].dtype.value_or(problem.dtype);
+  if (role == Role::kStatistics) return problem.formats[role].dtype.value_or(DType::kFloat32);
   if (!IsPerChannel(role) && role != Role::kResidual) return problem.dtype;
   const bool needs_fractions = IsPerChannel(role) && SizeOf(problem.dtype) == 1;
   return problem.formats[role].dtype.value_or(needs_fractions ? DType::kFloat32
@@ -92,9 +104,13 @@ Role OutputOf(const Problem& problem) { return OutputIn(problem.pass); }
 std::vector<Role> RolesOf(const Problem& problem) {
   const auto [first, second] = InputsOf(problem.pass);
   std::vector<Role> roles = {first, second};
+  for (const Step& step : problem.prologue) {
+    if (const auto role = PrologueOperandOf(step)) roles.push_back(*role);
+  }
   for (const Step& step : problem.epilogue) {
     if (const auto role = OperandOf(step)) roles.push_back(*role);
   }
+  if (problem.statistics != Statistics::kNone) roles.push_back(Role::kStatistics);
   roles.push_back(OutputOf(problem));
   return roles;
 }
@@ -128,16 +144,11 @@ bool IsPlain(const Problem& problem, Role role) {
          (problem.formats[role].alignment == kFullAlignment && tensor.IsDense(problem.layout));
 }
 
-bool IsPlain(const Problem& problem) {
-  const std::vector<Role> roles = RolesOf(problem);
-  return std::all_of(roles.begin(), roles.end(), [&](Role role) { return IsPlain(problem, role); });
-}
-
 int SliceGap(const Problem& problem, Role role) {
   TensorDesc whole = Describe(problem, role);
   const int64_t channels = whole.dims[1];
-  if (problem.layout != Layout::kChannelsLast || role == Role::kW ||
-      problem.formats[role].alignment != kFullAlignment ||
+  if (problem.layout != Layout::kChannelsLast || role == Role::kW || IsOfPrologue(role) ||
+      role == Role::kStatistics || problem.formats[role].alignment != kFullAlignment ||
       whole.elements() / channels > INT32_MAX) {
     return 0;
   }
@@ -206,6 +217,7 @@ int64_t FilterReach(const Problem& problem, size_t axis) {
 }
 
 Problem WithRankAtLeast(Problem problem, size_t rank) {
+  for (Problem& member : problem.earlier) member = WithRankAtLeast(member, rank);
   while (problem.rank() < rank) {
     for (Dims* dims : {&problem.size, &problem.filter, &problem.stride, &problem.dilation}) {
       dims->insert(dims->begin(), 1);

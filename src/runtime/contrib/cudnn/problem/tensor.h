@@ -2,6 +2,7 @@
 #define TVM_CUDNN_PROBLEM_TENSOR_H_
 
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tvm_cudnn/problem.h"
@@ -12,10 +13,32 @@ inline constexpr double kMostElements = 0x1p48;
 inline constexpr std::array<std::string_view, 3> kPassNames = {"forward", "backward_data",
                                                                "backward_filter"};
 
+/// An operand of a call. A problem that is no chain is its own member 0.
+struct Operand {
+  bool operator<(const Operand& other) const {
+    return std::pair(member, role) < std::pair(other.member, other.role);
+  }
+
+  size_t member;
+  Role role;
+};
+
 /// The address of each operand's first element.
-struct Operands : PerRole<void*> {
+struct MemberOperands : PerRole<void*> {
+  PerRole<int> gaps;  // See Plan::TakesSlice.
+};
+
+/// As with a Problem, a chain's last member holds the others.
+struct Operands : MemberOperands {
+  MemberOperands& Of(size_t member) { return member < earlier.size() ? earlier[member] : *this; }
+  const MemberOperands& Of(size_t member) const {
+    return member < earlier.size() ? earlier[member] : *this;
+  }
+  void*& At(Operand operand) { return Of(operand.member)[operand.role]; }
+  void* At(Operand operand) const { return Of(operand.member)[operand.role]; }
+
   void* prepared = nullptr;  // See Plan::Prepare.
-  PerRole<int> gaps;         // See Plan::TakesSlice.
+  std::vector<MemberOperands> earlier;
 };
 
 /// Element offsets from a tensor's first element: its lowest, and one past its highest.
@@ -44,7 +67,8 @@ TensorDesc Describe(const Problem& problem, Role role);
 std::array<Role, 2> InputsOf(Pass pass);
 Role OutputOf(const Problem& problem);
 
-/// The operands in the order of a call: the inputs, those of the epilogue, the output.
+/// The operands in the order of a call: the inputs, those of the prologue and of the epilogue,
+/// the statistics, the output.
 std::vector<Role> RolesOf(const Problem& problem);
 
 /// Whether x has no elements: its batch or a spatial axis is 0.
@@ -65,9 +89,10 @@ std::string NameIn(Pass pass, Role role);
 
 bool IsPerChannel(Role role);
 
+inline bool IsOfPrologue(Role role) { return role == Role::kInScale || role == Role::kInBias; }
+
 /// True if the operand is dense in the problem's layout and fully aligned, or is empty.
 bool IsPlain(const Problem& problem, Role role);
-bool IsPlain(const Problem& problem);
 
 /// If the operand is an aligned slice of the channels of a dense channels-last tensor, the elements
 /// between one pixel's last channel and the next pixel's first. Otherwise 0.

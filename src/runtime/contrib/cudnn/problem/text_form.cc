@@ -11,7 +11,30 @@ namespace {
 
 constexpr size_t kLongestLine = 4096;
 
-// Space around a joining sign, as in "n = 1" or "bias + relu", does not end a word.
+void CheckOperandsExist(const KeyValues& values, const Problem& problem) {
+  for (const auto& [key, value] : values) {
+    if (const Field& field = FindField(key); field.LacksOperand(problem)) {
+      const bool is_epilogues = IsPerChannel(*field.operand) || field.operand == Role::kResidual;
+      throw ValueError(Concat(key, " is given, but ",
+                              is_epilogues ? "the epilogue reads" : "there is", " no ",
+                              Name(*field.operand)));
+    }
+  }
+}
+
+}  // namespace
+
+size_t RankOf(const KeyValues& values) {
+  for (const char* key : {"size", "filter", "stride", "pad", "dilation"}) {
+    const auto found = values.find(key);
+    const size_t axes = found == values.end() ? 1 : AxesOf(found->second).size();
+    if (axes > 3) throw ValueError(Concat(key, ": a convolution has 1 to 3 spatial axes"));
+    if (axes > 1) return axes;
+  }
+  const auto layout = values.find("layout");
+  return layout == values.end() ? 1 : std::clamp<size_t>(layout->second.size(), 3, 5) - 2;
+}
+
 std::vector<std::string> Words(std::string_view text) {
   std::istringstream in{std::string(text)};
   std::vector<std::string> words;
@@ -33,27 +56,6 @@ std::vector<std::string> Words(std::string_view text) {
     }
   }
   return words;
-}
-
-void CheckOperandsExist(const KeyValues& values, const Problem& problem) {
-  for (const auto& [key, value] : values) {
-    if (const Field& field = FindField(key); field.LacksOperand(problem)) {
-      throw ValueError(Concat(key, " is given, but the epilogue reads no ", Name(*field.operand)));
-    }
-  }
-}
-
-}  // namespace
-
-size_t RankOf(const KeyValues& values) {
-  for (const char* key : {"size", "filter", "stride", "pad", "dilation"}) {
-    const auto found = values.find(key);
-    const size_t axes = found == values.end() ? 1 : AxesOf(found->second).size();
-    if (axes > 3) throw ValueError(Concat(key, ": a convolution has 1 to 3 spatial axes"));
-    if (axes > 1) return axes;
-  }
-  const auto layout = values.find("layout");
-  return layout == values.end() ? 1 : std::clamp<size_t>(layout->second.size(), 3, 5) - 2;
 }
 
 KeyValues ParseKeyValues(std::string_view text) {
@@ -108,13 +110,11 @@ Problem ProblemFrom(const KeyValues& values) {
   return problem;
 }
 
-Problem Problem::Parse(std::string_view text) { return ProblemFrom(ParseKeyValues(text)); }
-
-std::string Problem::ToString() const {
+std::string MemberText(const Problem& member) {
   std::vector<std::string> words;
   for (const Field& field : Fields()) {
-    const std::string value = field.write(*this);
-    if (field.presence <= Field::kPrinted || value != field.fallback(*this)) {
+    const std::string value = field.write(member);
+    if (field.presence <= Field::kPrinted || value != field.fallback(member)) {
       words.push_back(field.key + "=" + value);
     }
   }

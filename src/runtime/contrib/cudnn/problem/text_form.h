@@ -4,12 +4,16 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tvm_cudnn/problem.h"
 
 namespace tvm_cudnn {
 
 using KeyValues = std::map<std::string, std::string>;
+
+/// Space around a joining sign, as in "n = 1" or "bias + relu", does not end a word.
+std::vector<std::string> Words(std::string_view text);
 
 /// Splits "key=value ...", with keys in lower case. Throws ValueError.
 KeyValues ParseKeyValues(std::string_view text);
@@ -26,6 +30,9 @@ void ReadPadding(const KeyValues& values, Problem& problem);
 
 /// A complete and valid problem.
 Problem ProblemFrom(const KeyValues& values);
+
+/// The text of a member's own fields, without its place in a chain.
+std::string MemberText(const Problem& member);
 
 }  // namespace tvm_cudnn
 

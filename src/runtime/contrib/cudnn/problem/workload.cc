@@ -28,14 +28,21 @@ Layer ParseLayer(std::string_view line) {
   constexpr std::string_view kLogPrefix = "tvm-cudnn:";
   if (line.substr(0, kLogPrefix.size()) == kLogPrefix) line.remove_prefix(kLogPrefix.size());
   CheckUtf8(line);
-  KeyValues values = ParseKeyValues(line);
+  // A name may hold the sign that parts a chain's members.
+  std::string labels;
+  std::string problem;
+  for (const std::string& word : Words(line)) {
+    const std::string key = Lower(word.substr(0, word.find('=')));
+    (key == "name" || key == "count" ? labels : problem) += word + " ";
+  }
+  KeyValues values = ParseKeyValues(labels);
   Layer layer;
   if (auto name = values.extract("name")) layer.name = name.mapped();
   if (auto count = values.extract("count")) {
     layer.count = InContext("count", [&] { return ParseInteger(count.mapped()); });
     if (layer.count < 1) throw ValueError("count must be at least 1");
   }
-  layer.problem = ProblemFrom(values);
+  layer.problem = Problem::Parse(problem);
   return layer;
 }
 

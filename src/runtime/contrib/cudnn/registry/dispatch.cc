@@ -4,6 +4,7 @@
 #include <cstring>
 #include <typeinfo>
 
+#include "problem/chain.h"
 #include "problem/fields.h"
 #include "registry/planners.h"
 #include "registry/prepared.h"
@@ -16,6 +17,7 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr int kMostAxes = 64;
+constexpr size_t kMostChains = 1024;
 constexpr int64_t kCallsBeforeTuning = 100;
 
 struct BoundCall {
@@ -47,9 +49,9 @@ class Buffer {
 // Everything that binding reads: all of each DLTensor but its address, of which only the alignment
 // and whether it is the output's count.
 std::string_view SignatureOf(const CallOptions& options, TensorList tensors, const Policy& policy,
-                             bool prepared, Buffer& buffer) {
+                             uint64_t prepared, Buffer& buffer) {
   const std::string_view fingerprint = options.Fingerprint();
-  size_t most = 4 * sizeof(uint64_t) + fingerprint.size();
+  size_t most = 5 * sizeof(uint64_t) + fingerprint.size();
   for (const DLTensor* tensor : tensors) {
     most += sizeof(DLTensor) + 2 * sizeof(int64_t) * tensor->ndim;
   }
@@ -91,11 +93,13 @@ std::shared_ptr<const BoundCall> Bind(const Request& request, Planner& planner) 
 
 // Null if there is nothing to do.
 std::shared_ptr<const BoundCall> FirstCall(const CallOptions& options, TensorList tensors,
-                                           const Policy& policy, bool prepared,
+                                           const Policy& policy, uint64_t prepared,
                                            std::string_view signature, Stream stream) {
   Request request{options.Bind(tensors), &policy, options.algo()};
   Problem& problem = request.problem;
-  problem.prepared = prepared;
+  for (size_t i = 0; i < MemberCount(problem); ++i) {
+    MemberOf(problem, i).prepared = (prepared >> i & 1) != 0;
+  }
   if (Describe(problem, OutputOf(problem)).elements() == 0) return nullptr;
   Placement(problem).Locate(tensors);  // A bad pointer is reported before any tuning.
   Planner& planner = PlannerFor(tensors[0].device);
@@ -124,6 +128,28 @@ void CheckReadable(const DLTensor* tensor, std::string_view name) {
   }
 }
 
+const std::vector<size_t>& CallOptions::Filters() const {
+  static const auto* const places = new std::array<std::vector<size_t>, 2>{{{}, {1}}};
+  return places->at(pass_ == Pass::kBackwardFilter ? 0 : 1);
+}
+
+std::shared_ptr<const ChainOptions> ChainOptions::Of(std::string_view text) {
+  auto& known = PerProcess<BoundedCache<const ChainOptions>>();
+  if (auto options = known.Find(text)) return options;
+  return known.Add(text, std::make_shared<const ChainOptions>(Problem::Parse(text)), kMostChains);
+}
+
+ChainOptions::ChainOptions(Problem chain)
+    : CallOptions(chain.pass), chain_(std::move(chain)), text_(chain_.ToString()) {
+  if (chain_.pass != Pass::kForward || chain_.in_place) {
+    throw ValueError("a chain's members are forward passes, and not in place");
+  }
+  const std::vector<Operand> operands = OperandsOf(chain_);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].role == Role::kW) filters_.push_back(i);
+  }
+}
+
 bool SpecOptions::Recurs() const {
   const KeyValues values = ParseSpec(spec_);
   const auto given = values.find("recurs");
@@ -135,12 +161,18 @@ void Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   const Policy& policy = Policy::Current();
   Buffer buffer;
   for (const DLTensor* tensor : tensors) CheckReadable(tensor, "a tensor");
-  const bool reads_filter = options.pass() != Pass::kBackwardFilter && tensors.size > 1;
-  const std::shared_ptr<FilterForms> forms = reads_filter ? FormsOf(tensors[1]) : nullptr;
-  const std::string_view signature =
-      SignatureOf(options, tensors, policy, forms != nullptr, buffer);
+  FilterForms::List forms;
+  uint64_t prepared = 0;  // A bit for each member.
+  const std::vector<size_t>& filters = options.Filters();
+  for (size_t i = 0; i < filters.size() && filters[i] < tensors.size; ++i) {
+    if (auto own = FormsOf(tensors[filters[i]])) {
+      forms.push_back(std::move(own));
+      prepared |= uint64_t{1} << i;
+    }
+  }
+  const std::string_view signature = SignatureOf(options, tensors, policy, prepared, buffer);
   std::shared_ptr<const BoundCall> call = PerProcess<CallCache>().Find(signature);
-  if (!call) call = FirstCall(options, tensors, policy, forms != nullptr, signature, stream);
+  if (!call) call = FirstCall(options, tensors, policy, prepared, signature, stream);
   if (!call) return;
   if (IsDueForTuning(*call, stream)) {
     call = Bind({call->problem, &policy, options.algo()}, *call->planner);
@@ -150,7 +182,9 @@ void Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   Device& device = call->planner->device();
   const NamedRange range(device, call->name);
   const auto execute = [&](const std::shared_ptr<const Plan>& plan) {
-    if (forms && plan->prepared_bytes() > 0) return forms->Execute(device, plan, operands, stream);
+    if (!forms.empty() && plan->prepared_bytes() > 0) {
+      return FilterForms::Execute(forms, device, plan, operands, stream);
+    }
     device.Execute(plan, operands, stream);
   };
   try {
@@ -169,6 +203,11 @@ void ReleaseMemory() {
 
 void Forward(std::string_view spec, const std::vector<const DLTensor*>& tensors, void* stream) {
   Dispatch(SpecOptions(Pass::kForward, spec), {tensors.data(), tensors.size()}, stream);
+}
+
+void ForwardChain(std::string_view chain, const std::vector<const DLTensor*>& tensors,
+                  void* stream) {
+  Dispatch(*ChainOptions::Of(chain), {tensors.data(), tensors.size()}, stream);
 }
 
 void BackwardData(std::string_view spec, const std::vector<const DLTensor*>& tensors,

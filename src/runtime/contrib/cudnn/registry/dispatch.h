@@ -1,8 +1,11 @@
 #ifndef TVM_CUDNN_REGISTRY_DISPATCH_H_
 #define TVM_CUDNN_REGISTRY_DISPATCH_H_
 
+#include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "plan/backend.h"
 #include "problem/binding.h"
@@ -28,6 +31,9 @@ class CallOptions {
   /// Whether the caller knows that this size will keep coming back.
   virtual bool Recurs() const { return false; }
 
+  /// Where each member's filter stands among the tensors.
+  virtual const std::vector<size_t>& Filters() const;
+
  private:
   Pass pass_;
 };
@@ -44,6 +50,26 @@ class SpecOptions : public CallOptions {
 
  private:
   std::string_view spec_;
+};
+
+/// A chain's text, which says everything but how the tensors lie in memory.
+class ChainOptions : public CallOptions {
+ public:
+  /// A text that was seen before is not read again.
+  static std::shared_ptr<const ChainOptions> Of(std::string_view text);
+
+  explicit ChainOptions(Problem chain);
+
+  const Problem& chain() const { return chain_; }
+  std::string_view Fingerprint() const override { return text_; }
+  Problem Bind(TensorList tensors) const override { return BindChain(chain_, tensors); }
+  bool Recurs() const override { return true; }
+  const std::vector<size_t>& Filters() const override { return filters_; }
+
+ private:
+  Problem chain_;
+  std::string text_;
+  std::vector<size_t> filters_;
 };
 
 /// Throws ValueError unless there is a tensor whose shape can be read.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "problem/strided.h"
 #include "registry/choose_plans.h"
@@ -44,6 +45,21 @@ ffi::Any ConvolveBySpec(Pass pass, Arguments& args) {
   } while (args.remaining() > 0 && count < tensors.size());
   args.Finish();
   Dispatch(options, {tensors.data(), count}, CurrentStream(*tensors[0]));
+  return {};
+}
+
+ffi::Any ConvolveChain(Arguments& args) {
+  const auto options = ChainOptions::Of(args.Text("chain"));
+  const std::vector<size_t>& filters = options->Filters();
+  std::vector<const DLTensor*> tensors = {args.View("x")};
+  for (size_t member = 0; args.remaining() > 0;) {
+    if (member < filters.size() && filters[member] == tensors.size()) {
+      const std::optional<ffi::Tensor> constant = args.PeekTensor();
+      if (MemberOf(options->chain(), member++).prepared && constant) AdoptConstant(*constant);
+    }
+    tensors.push_back(args.View("an operand"));
+  }
+  Dispatch(*options, {tensors.data(), tensors.size()}, CurrentStream(*tensors[0]));
   return {};
 }
 
@@ -154,6 +170,7 @@ void Init(bool replace) {
     Register({Concat("tvm_cudnn.conv.", Name(pass)),
               [pass](Arguments& args) { return ConvolveBySpec(pass, args); }});
   }
+  Register({"tvm_cudnn.chain.forward", ConvolveChain});
   Register({"tvm_cudnn.prepare", [](Arguments& args) {
               const DLTensor& w = *args.Tensor("w");
               args.Finish();

@@ -6,11 +6,11 @@
 #include <shared_mutex>
 #include <unordered_map>
 
+#include "plan/wrapped_plan.h"
 #include "problem/binding.h"
 #include "problem/dtype.h"
 #include "registry/dispatch.h"
 #include "registry/planners.h"
-#include "rewrites/wrapped_plan.h"
 #include "support/per_process.h"
 #include "support/text.h"
 
@@ -30,7 +30,7 @@ class PreparingPlan : public WrappedPlan {
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
     Operands prepared = operands;
     prepared.prepared = workspace;
-    Prepare(operands[Role::kW], workspace, stream);
+    Prepare(operands, workspace, stream);
     RunInner(prepared, workspace, stream);
   }
 };
@@ -102,27 +102,36 @@ TensorDesc DescribeFilter(const DLTensor& w) {
 
 }  // namespace
 
-void FilterForms::Execute(Device& device, const std::shared_ptr<const Plan>& plan,
-                          Operands operands, Stream stream) {
-  std::unique_lock lock(mutex_);
-  auto form = std::find_if(forms_.begin(), forms_.end(),
-                           [&](const Form& each) { return each.plan.lock() == plan; });
-  if (form == forms_.end()) {
-    const auto is_dead = [](const Form& each) { return each.plan.expired(); };
-    forms_.erase(std::remove_if(forms_.begin(), forms_.end(), is_dead), forms_.end());
-    const auto fill = [&](char* memory, Stream on) {
-      plan->Prepare(operands[Role::kW], memory, on);
+void FilterForms::Execute(const List& filters, Device& device,
+                          const std::shared_ptr<const Plan>& plan, Operands operands,
+                          Stream stream) {
+  std::unique_lock lock(filters.front()->mutex_);
+  std::vector<Form>& forms = filters.front()->forms_;
+  const auto same = [](const auto& a, const auto& b) {
+    return !a.owner_before(b) && !b.owner_before(a);
+  };
+  auto form = std::find_if(forms.begin(), forms.end(), [&](const Form& each) {
+    return same(each.plan, plan) && std::equal(filters.begin(), filters.end(), each.filters.begin(),
+                                               each.filters.end(), same);
+  });
+  if (form == forms.end()) {
+    const auto is_dead = [](const Form& each) {
+      return each.plan.expired() ||
+             std::any_of(each.filters.begin(), each.filters.end(),
+                         [](const auto& filter) { return filter.expired(); });
     };
+    forms.erase(std::remove_if(forms.begin(), forms.end(), is_dead), forms.end());
+    const auto fill = [&](char* memory, Stream on) { plan->Prepare(operands, memory, on); };
     std::shared_ptr<char> memory;
     try {
-      if (forms_.size() < kMostForms) memory = device.Keep(plan->prepared_bytes(), fill, stream);
+      if (forms.size() < kMostForms) memory = device.Keep(plan->prepared_bytes(), fill, stream);
     } catch (const OutOfMemory&) {  // The workspace's pool may still have room.
     }
     if (!memory) {
       lock.unlock();
       return device.Execute(std::make_shared<PreparingPlan>(plan), operands, stream);
     }
-    form = forms_.insert(forms_.end(), {plan, std::move(memory)});
+    form = forms.insert(forms.end(), {plan, std::move(memory), {filters.begin(), filters.end()}});
   }
   operands.prepared = form->memory.get();
   lock.unlock();

@@ -15,14 +15,18 @@ namespace tvm_cudnn {
 /// What plans have made of one filter whose values do not change.
 class FilterForms {
  public:
-  /// Runs a plan whose `prepared_bytes` are not zero.
-  void Execute(Device& device, const std::shared_ptr<const Plan>& plan, Operands operands,
-               Stream stream);
+  /// The forms of all a call's prepared filters.
+  using List = std::vector<std::shared_ptr<FilterForms>>;
+
+  /// Runs a plan whose `prepared_bytes` are not zero. What it makes stays with the first filter.
+  static void Execute(const List& filters, Device& device, const std::shared_ptr<const Plan>& plan,
+                      Operands operands, Stream stream);
 
  private:
   struct Form {
     std::weak_ptr<const Plan> plan;  // Work that is under way, and a graph, keep their plan alive.
     std::shared_ptr<char> memory;
+    std::vector<std::weak_ptr<FilterForms>> filters;
   };
 
   std::mutex mutex_;

@@ -1,8 +1,8 @@
 #include "rewrites/as_forward.h"
 
+#include "plan/wrapped_plan.h"
 #include "problem/dtype.h"
 #include "rewrites/repacked_plan.h"
-#include "rewrites/wrapped_plan.h"
 
 namespace tvm_cudnn {
 namespace {

@@ -1,7 +1,7 @@
 #include "rewrites/overlap_add.h"
 
+#include "plan/wrapped_plan.h"
 #include "problem/dtype.h"
-#include "rewrites/wrapped_plan.h"
 
 namespace tvm_cudnn {
 namespace {

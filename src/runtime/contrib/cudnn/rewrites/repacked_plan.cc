@@ -1,6 +1,7 @@
 #include "rewrites/repacked_plan.h"
 
-#include "rewrites/wrapped_plan.h"
+#include "plan/wrapped_plan.h"
+#include "problem/chain.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -9,52 +10,62 @@ class RepackedPlan : public WrappedPlan {
  public:
   RepackedPlan(const Problem& repacked, const std::vector<Repack>& repacks,
                std::shared_ptr<const Plan> inner, Device& device, const PerRole<int>& gaps)
-      : WrappedPlan(std::move(inner), 0),
-        output_(OutputOf(repacked)),
-        device_(device),
-        gaps_(gaps) {
+      : WrappedPlan(std::move(inner), 0), repacked_(repacked), device_(device), gaps_(gaps) {
     for (const Repack& repack : repacks) {
-      const int64_t bytes = AlignUp(Describe(repacked, repack.role).dense_bytes());
-      if (repack.role == Role::kW && repacked.prepared) {
-        filter_ = repack;
-        filter_bytes_ = bytes;
+      const Operand operand{repack.member, repack.role};
+      const int64_t bytes = AlignUp(Describe(repacked, operand).dense_bytes());
+      if (repack.role == Role::kW && MemberOf(repacked, repack.member).prepared) {
+        filters_.push_back({repack, operand, filter_bytes_});
+        filter_bytes_ += bytes;
         continue;
       }
-      repacks_.push_back(repack);
-      if (repack.role == Role::kResidual && repacked.in_place) continue;
-      offsets_[repack.role] = own_bytes_;
-      own_bytes_ += bytes;
+      (IsOutput(repacked, operand) ? outputs_ : inputs_).push_back({repack, operand, own_bytes_});
+      if (repack.role != Role::kResidual || !repacked.in_place) own_bytes_ += bytes;
     }
-    if (repacked.in_place) offsets_[Role::kResidual] = offsets_[output_];
+    for (Placed& input : inputs_) {
+      if (input.operand.role == Role::kResidual && repacked.in_place) {
+        input.offset = outputs_.back().offset;
+      }
+    }
   }
 
   int64_t prepared_bytes() const override { return filter_bytes_ + WrappedPlan::prepared_bytes(); }
 
-  void Prepare(const void* filter, void* prepared, Stream stream) const override {
-    if (filter_) Copy(*filter_, filter, prepared, stream);
-    WrappedPlan::Prepare(filter_ ? prepared : filter, static_cast<char*>(prepared) + filter_bytes_,
-                         stream);
+  void Prepare(const Operands& filters, void* prepared, Stream stream) const override {
+    Operands copies = filters;
+    for (const Placed& filter : filters_) {
+      Copy(filter.repack, filters.At(filter.operand), filter.Move(copies, prepared), stream);
+    }
+    WrappedPlan::Prepare(copies, static_cast<char*>(prepared) + filter_bytes_, stream);
   }
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
     Operands copies = operands;
     copies.gaps = gaps_;
-    if (filter_) {
-      copies[Role::kW] = operands.prepared;
-      copies.prepared = static_cast<char*>(operands.prepared) + filter_bytes_;
+    copies.prepared = static_cast<char*>(operands.prepared) + filter_bytes_;
+    for (const Placed& filter : filters_) filter.Move(copies, operands.prepared);
+    for (const Placed& input : inputs_) {
+      Copy(input.repack, operands.At(input.operand), input.Move(copies, workspace), stream);
     }
-    for (const Repack& repack : repacks_) {
-      const Role role = repack.role;
-      copies[role] = static_cast<char*>(workspace) + offsets_[role];
-      if (role != output_) Copy(repack, operands[role], copies[role], stream);
-    }
+    for (const Placed& output : outputs_) output.Move(copies, workspace);
+    Link(repacked_, copies);
     RunInner(copies, workspace, stream);
-    for (const Repack& repack : repacks_) {
-      if (repack.role == output_) Copy(repack, copies[output_], operands[output_], stream);
+    for (const Placed& output : outputs_) {
+      Copy(output.repack, copies.At(output.operand), operands.At(output.operand), stream);
     }
   }
 
  private:
+  struct Placed {
+    void* Move(Operands& operands, void* memory) const {
+      return operands.At(operand) = static_cast<char*>(memory) + offset;
+    }
+
+    Repack repack;
+    Operand operand;
+    int64_t offset;
+  };
+
   void Copy(const Repack& repack, const void* source, void* target, Stream stream) const {
     if (const auto* resizing = std::get_if<Resizing>(&repack.copy)) {
       device_.Resize(*resizing, source, target, stream);
@@ -65,13 +76,11 @@ class RepackedPlan : public WrappedPlan {
     }
   }
 
-  Role output_;
-  std::vector<Repack> repacks_;
-  std::optional<Repack> filter_;
+  Problem repacked_;
+  std::vector<Placed> filters_, inputs_, outputs_;
   int64_t filter_bytes_ = 0;
   Device& device_;
   PerRole<int> gaps_;
-  PerRole<int64_t> offsets_;
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ struct Restriding {
 struct Repack {
   Role role;
   std::variant<Resizing, Transposition, Restriding> copy;
+  size_t member = 0;
 };
 
 /// For the operands that differ between the problem's layout and this one.

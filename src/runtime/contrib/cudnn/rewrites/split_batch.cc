@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "plan/wrapped_plan.h"
 #include "problem/dtype.h"
-#include "rewrites/wrapped_plan.h"
 
 namespace tvm_cudnn {
 namespace {

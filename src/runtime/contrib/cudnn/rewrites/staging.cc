@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "problem/chain.h"
 #include "rewrites/repacked_plan.h"
 
 namespace tvm_cudnn {
@@ -9,7 +10,9 @@ namespace tvm_cudnn {
 std::optional<Problem> Staging::Apply(const Problem& problem) const {
   if (IsPlain(problem)) return std::nullopt;
   Problem plain = problem;
-  for (Format& format : plain.formats.items) format = {format.dtype};
+  for (size_t i = 0; i < MemberCount(plain); ++i) {
+    for (Format& format : MemberOf(plain, i).formats.items) format = {format.dtype};
+  }
   return plain;
 }
 
@@ -18,12 +21,13 @@ std::unique_ptr<Plan> Staging::Wrap(const Problem& problem, std::shared_ptr<cons
   const Problem plain = Apply(problem).value();
   std::vector<Repack> repacks;
   PerRole<int> gaps;
-  for (const Role role : RolesOf(problem)) {
+  for (const Operand operand : OperandsOf(problem)) {
+    const auto [member, role] = operand;
     if (inner->TakesSlice(role)) gaps[role] = SliceGap(problem, role);
-    if (gaps[role] > 0 || IsPlain(problem, role)) continue;
-    Restriding restriding{Describe(problem, role), Describe(plain, role)};
-    if (role == OutputOf(problem)) std::swap(restriding.from, restriding.to);
-    repacks.push_back({role, restriding});
+    if (gaps[role] > 0 || IsPlain(MemberOf(problem, member), role)) continue;
+    Restriding restriding{Describe(problem, operand), Describe(plain, operand)};
+    if (IsOutput(problem, operand)) std::swap(restriding.from, restriding.to);
+    repacks.push_back({role, restriding, member});
   }
   return NewRepackedPlan(plain, repacks, std::move(inner), device, gaps);
 }

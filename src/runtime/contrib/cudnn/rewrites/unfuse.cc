@@ -1,8 +1,8 @@
 #include "rewrites/unfuse.h"
 
+#include "plan/wrapped_plan.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
-#include "rewrites/wrapped_plan.h"
 
 namespace tvm_cudnn {
 namespace {

@@ -24,12 +24,14 @@ bool IsNumber(std::string_view text) {
 
 bool HasEngine(std::string_view backend, const std::string& engine) {
   if (backend == "kernels") return IsAmong(kKernelNames, engine);
+  if (backend == kMembers) return engine == "cut";
   if (backend == "reference") return engine == "float64";
   return IsNumber(engine) && (backend != "classic" || ParseInteger(engine) < kClassicAlgorithms);
 }
 
 bool MayHaveKnob(std::string_view backend, std::string_view knob) {
   if (backend == "graph") return knob.substr(0, 1) == "k" && IsNumber(knob.substr(1));
+  if (backend == kMembers) return knob.substr(0, 1) == "m" && IsNumber(knob.substr(1));
   return backend == "classic" ? knob == "tensor_ops" : backend != "reference";
 }
 

@@ -10,13 +10,17 @@
 
 namespace tvm_cudnn {
 
-inline constexpr std::array<std::string_view, 5> kBackendNames = {"classic", "gemm", "graph",
-                                                                  "kernels", "reference"};
+/// The backend that runs a chain, a prologue or statistics as separate plans.
+inline constexpr std::string_view kMembers = "members";
+
+inline constexpr std::array<std::string_view, 6> kBackendNames = {"classic", "gemm",   "graph",
+                                                                  "kernels", kMembers, "reference"};
 
 /// Every name that a release has used, since rules and stores outlive releases.
-inline constexpr std::array kKernelNames = {"dense",       "direct",         "few_inputs",
-                                            "few_outputs", "grouped",        "grouped_gradient",
-                                            "tiled",       "tiled_gradient", "tiled_mma"};
+inline constexpr std::array kKernelNames = {
+    "chain",          "dense",    "direct",           "few_inputs",
+    "few_outputs",    "grouped",  "grouped_gradient", "tiled",
+    "tiled_gradient", "tiled_mma"};
 inline constexpr std::array<std::string_view, 9> kRewriteNames = {
     "as_forward",  "channels_first", "channels_last", "flatten_windows", "fold_patches",
     "overlap_add", "pad_channels",   "split_batch",   "unfuse"};

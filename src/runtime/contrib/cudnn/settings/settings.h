@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "settings/plan_id.h"
 #include "tvm_cudnn/settings.h"
 
 namespace tvm_cudnn {
@@ -20,7 +21,9 @@ inline bool IsOn(Toggle toggle, bool by_version) {
 }
 
 struct BackendSet {
-  bool Contains(const std::string& name) const { return only.empty() || only.count(name) != 0; }
+  bool Contains(const std::string& name) const {
+    return only.empty() || only.count(name) != 0 || name == kMembers;
+  }
 
   std::set<std::string> only;
 };

@@ -4,7 +4,9 @@
 #include <chrono>
 #include <future>
 
+#include "problem/chain.h"
 #include "support/text.h"
+#include "tuning/members.h"
 #include "tuning/stored_search.h"
 #include "tuning/tuner.h"
 
@@ -24,9 +26,14 @@ class Decider {
 
   Decision Decide() {
     if (request_.too_large != nullptr) return Smaller();
-    if (!settings_.plan.empty()) return Forced();
+    if (auto decision = Forced()) return *std::move(decision);
     if (auto decision = CallersAlgorithm()) return *std::move(decision);
     const Environment& environment = platform_.device->environment();
+    // A store that was filled for the members alone still serves.
+    if (IsComposite(request_.problem) && settings_.plan_store == StoreMode::kRequire &&
+        !store_.Peek(request_.problem, environment)) {
+      return Unfused(Source::kUntuned);
+    }
     const auto written = store_.WriteTime(request_.problem, environment);
     if (auto decision = Stored()) return *std::move(decision);
     if (auto decision = Borrowed()) return *std::move(decision);
@@ -88,7 +95,17 @@ class Decider {
     return decision;
   }
 
-  Decision Forced() const {
+  Decision Unfused(Source source) const {
+    Tuner tuner = NewTuner();
+    tuner.TryInOrder({{{kUnfusedId}}});
+    return Conclude(tuner, source);
+  }
+
+  // The id of a cut says nothing about its parts, and another id may be meant for the members.
+  std::optional<Decision> Forced() const {
+    const bool is_cut = settings_.plan.rfind(kMembers, 0) == 0;
+    const bool is_composite = IsComposite(request_.problem);
+    if (settings_.plan.empty() || (is_cut && !is_composite)) return std::nullopt;
     Tuner tuner = NewTuner();
     const std::string id = Catalog(platform_, request_.problem).Successor(settings_.plan);
     if (id != settings_.plan) {
@@ -96,6 +113,9 @@ class Decider {
                                                " stands for it on ", request_.problem.ToString()));
     }
     tuner.TryInOrder({{{id}}});
+    if (tuner.winner() == nullptr && is_composite) {
+      return is_cut ? std::nullopt : std::optional(Unfused(Source::kForced));
+    }
     return Conclude(tuner, Source::kForced);
   }
 
@@ -235,7 +255,8 @@ class Decider {
 bool FallsBackOnPlainFilter(const Platform& platform, const Request& request) {
   const Settings& settings = request.policy->settings;
   const Store store(settings);
-  if (!request.problem.prepared || (store.IsWritable() && settings.autotune && request.may_time)) {
+  if (!request.problem.prepared || IsComposite(request.problem) ||
+      (store.IsWritable() && settings.autotune && request.may_time)) {
     return false;
   }
   Problem plain = request.problem;
@@ -244,9 +265,33 @@ bool FallsBackOnPlainFilter(const Platform& platform, const Request& request) {
   return !store.Peek(request.problem, environment) && store.Peek(plain, environment);
 }
 
+// Its candidates are its members' own plans, and kernels that fuse them.
+Decision DecideComposite(const Platform& platform, const Request& request,
+                         const PartDecider& decide_part) {
+  Platform own{platform.device};
+  std::copy_if(platform.backends.begin(), platform.backends.end(), std::back_inserter(own.backends),
+               [](const auto& backend) { return backend->TakesComposites(); });
+  const auto members =
+      std::make_shared<MembersBackend>(*platform.device, own.backends, decide_part);
+  own.backends.insert(own.backends.begin(), members);
+  Decision decision = Decider(own, request, nullptr).Decide();
+  const PlanId id = PlanId::Parse(decision.report.chosen()->id);
+  if (id.backend != kMembers) return decision;
+  decision.traits = {};
+  for (const Decision& part : members->DecisionsOf(request.problem, id)) {
+    for (const auto trait : {&Traits::tensor_ops, &Traits::transform, &Traits::down_converts,
+                             &Traits::reduced_reduction}) {
+      decision.traits.*trait |= part.traits.*trait;
+    }
+    decision.report.finished &= part.report.finished;
+  }
+  return decision;
+}
+
 }  // namespace
 
-Decision Decide(const Platform& platform, const Request& request, KnownSizes* sizes) {
+Decision Decide(const Platform& platform, const Request& request, KnownSizes* sizes,
+                const PartDecider& decide_part) {
   const std::string problem = request.problem.ToString();
   const NamedRange range(*platform.device, "tune " + problem);
   Request asked = request;
@@ -257,8 +302,10 @@ Decision Decide(const Platform& platform, const Request& request, KnownSizes* si
         static_cast<int>(*request.too_large->chosen()->workspace_bytes / 2 >> 20);
   }
   if (FallsBackOnPlainFilter(platform, request)) asked.problem.prepared = false;
-  Decision decision = Decider(platform, asked, sizes).Decide();
-  if (sizes != nullptr) sizes->Add(*request.policy, decision.report);
+  const bool is_composite = IsComposite(request.problem);
+  Decision decision = is_composite ? DecideComposite(platform, asked, decide_part)
+                                   : Decider(platform, asked, sizes).Decide();
+  if (sizes != nullptr && !is_composite) sizes->Add(*request.policy, decision.report);
   const Report& report = decision.report;
   // What follows the prefix is a line of a workload file.
   request.policy->settings.Log(

@@ -1,6 +1,7 @@
 #ifndef TVM_CUDNN_TUNING_DECISION_H_
 #define TVM_CUDNN_TUNING_DECISION_H_
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -26,11 +27,15 @@ struct Decision {
   Report report;
 };
 
+/// Decides a part of a composite problem, under the same request.
+using PartDecider = std::function<Decision(const Problem&)>;
+
 /// Finds a plan for a problem with plain operands: the forced one, the caller's algorithm, the
 /// stored one, a borrowed one, or the result of a search. Throws RuntimeError, with the report, if
 /// there is none. In place of one that is too large, it finds one that needs at most half, without
 /// timing.
-Decision Decide(const Platform& platform, const Request& request, KnownSizes* sizes = nullptr);
+Decision Decide(const Platform& platform, const Request& request, KnownSizes* sizes = nullptr,
+                const PartDecider& decide_part = nullptr);
 
 }  // namespace tvm_cudnn
 

@@ -1,5 +1,6 @@
 #include "tuning/planner.h"
 
+#include "problem/chain.h"
 #include "support/text.h"
 #include "tuning/empty_input.h"
 
@@ -18,6 +19,7 @@ std::string KeyOf(const Request& request, bool may_time) {
 std::string WhyNotSmaller(const Settings& settings, const Report& report) {
   if (settings.deterministic) return "deterministic mode does not switch plans";
   if (!settings.plan.empty()) return "the plan is forced";
+  if (IsComposite(report.problem)) return "a chain, a prologue or statistics need that room";
   return WorkspaceOf(report) == 0 || HasEmptyInput(report.problem) ? "no plan needs less" : "";
 }
 
@@ -66,7 +68,9 @@ Decision Planner::GetPlain(const Request& request) {
 Decision Planner::DecideUnlessFaulted(const Request& request) {
   if (faulted_) throw DeviceFault("the device faulted earlier: this process can no longer use it");
   try {
-    return Decide(platform_, request, &sizes_);
+    return Decide(platform_, request, &sizes_, [&](const Problem& part) {
+      return Get({part, request.policy, std::nullopt, request.may_time, nullptr, request.resume});
+    });
   } catch (const DeviceFault&) {
     faulted_ = true;
     throw;

@@ -22,7 +22,7 @@ std::vector<double> Probe(Profiler& profiler, const Problem& problem, const Plan
   Scratch scratch(profiler, problem, 0, Alignment::kAsDeclared);
   const GuardedBuffer workspace(profiler, plan.workspace_bytes());
   for (size_t i = 0; i < fills.size(); ++i) {
-    const GuardedBuffer& input = scratch.buffer(InputsOf(problem.pass).at(i));
+    const GuardedBuffer& input = scratch.buffer({0, InputsOf(problem.pass).at(i)});
     profiler.Fill(input.data(), input.bytes(), fills.at(i));
   }
   scratch.Prepare(profiler, plan);
@@ -38,7 +38,7 @@ std::vector<double> Probe(Profiler& profiler, const Problem& problem, const Plan
     for (const int64_t extent : output.dims) {
       index.push_back(static_cast<int64_t>(Scramble(++state) % extent));
     }
-    if (!oracle.At(index).has_products) continue;
+    if (!oracle.At(problem.earlier.size(), index).has_products) continue;
     alignas(double) std::array<std::byte, sizeof(double)> element{};
     profiler.Read(element.data(), scratch.output().data() + output.Offset(index) * size, size);
     values.push_back(Load(output.dtype, element.data(), 0));
@@ -60,7 +60,8 @@ bool DropsNan(Profiler& profiler, const Problem& problem, const Trial& trial) {
   const auto is_activation = [](const Step& step) {
     return InfoOf(step.kind).shape != StepInfo::kLinear;
   };
-  if (!candidate.traits.transform && std::none_of(fused.begin(), fused.end(), is_activation)) {
+  if (!candidate.traits.transform && !IsComposite(problem) &&
+      std::none_of(fused.begin(), fused.end(), is_activation)) {
     return false;
   }
   const std::vector<double> values =
@@ -86,7 +87,7 @@ bool HidesOverflow(Profiler& profiler, const Platform& platform, const Problem& 
 
 std::optional<std::string> SpecialValueFault(Profiler& profiler, const Platform& platform,
                                              const Problem& problem, const Trial& trial) {
-  if (IsInteger(problem.dtype)) return std::nullopt;
+  if (IsInteger(problem.dtype) || IsInteger(MemberOf(problem, 0).dtype)) return std::nullopt;
   if (DropsNan(profiler, problem, trial)) return "does not show that it keeps a NaN";
   if (HidesOverflow(profiler, platform, problem, trial)) {
     return "does not show that it stores infinity for a sum that overflows float16";

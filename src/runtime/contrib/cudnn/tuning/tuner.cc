@@ -203,7 +203,8 @@ bool Tuner::Build(Trial& trial) {
     ++plans_built_;
     const int64_t bytes = trial.plan->workspace_bytes();
     trial.report.workspace_bytes = bytes;
-    if (bytes > WorkspaceLimit(settings_)) {
+    // The members' own plans are within the limit, and the results between them come on top.
+    if (bytes > WorkspaceLimit(settings_) && trial.candidate->id.backend != kMembers) {
       Reject(trial, Outcome::kFiltered,
              Concat("needs more workspace than workspace_limit_mb=", settings_.workspace_limit_mb));
     }

@@ -6,6 +6,7 @@
 
 #include "plan/report_json.h"
 #include "plan/timing_turn.h"
+#include "support/side_by_side.h"
 #include "tuning/ranking.h"
 #include "tuning/stopwatch.h"
 #include "tuning/tuner.h"
@@ -95,8 +96,15 @@ void Tuner::BuildAll(std::vector<Trial>& trials, Clock::time_point deadline) {
   std::atomic<size_t> next{0};
   const auto work = [&] {
     try {
+      // Other searches share the cores, and waiting for one takes nothing from the budget.
+      Clock::time_point own_deadline = deadline;
       for (size_t i = next++; i < queue.size(); i = next++) {
-        if (queue[i]->defends || Clock::now() < deadline) Build(*queue[i]);
+        const Clock::time_point asked = Clock::now();
+        if (!queue[i]->defends && asked >= own_deadline) continue;
+        std::optional<CoreLease> core;
+        if (!queue[i]->candidate->traits.is_reference) core.emplace();  // It may search in turn.
+        own_deadline += Clock::now() - asked;
+        Build(*queue[i]);
       }
     } catch (...) {
       next = queue.size();  // The other threads stop after their candidates.

@@ -6,6 +6,7 @@
 #include "plan/scratch.h"
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
+#include "support/interrupt.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -56,41 +57,73 @@ double TileError(const Problem& problem, const Traits& traits) {
 }  // namespace
 
 Oracle::Oracle(const Problem& problem, const Traits& traits, uint64_t seed)
-    : problem_(problem),
-      sum_error_(SumError(problem, traits)),
-      tile_error_(TileError(problem, traits)),
-      activation_error_(
-          std::max({64 * UnitRoundoff(ArithmeticType(problem)), 2 * Roundoff(problem.out_dtype),
-                    2 * InputRoundoff(problem, traits)})) {
-  for (const Role role : RolesOf(problem)) {
-    const TensorDesc tensor = Describe(problem, role);
-    sources_[role] = {tensor, ValuesOf(problem, role, seed), tensor.span().begin};
+    : problem_(problem), traits_(traits) {
+  for (size_t i = 0; i < MemberCount(problem); ++i) {
+    const Problem& p = MemberOf(problem, i);
+    members_.push_back({{}, SumError(p, traits), TileError(p, traits)});
+    for (const Role role : RolesOf(p)) {
+      const TensorDesc tensor = Describe(p, role);
+      members_[i].sources[role] = {tensor, ValuesOf(problem, {i, role}, seed), tensor.span().begin};
+    }
   }
 }
 
-void Oracle::Add(const std::array<int64_t, 2>& offsets, const std::array<int64_t, 2>& steps,
-                 int64_t count, Total& total) const {
+Expectation Oracle::Read(Operand operand, Dims index) const {
+  operand = SourceOf(problem_, operand).value_or(operand);
+  const Member& member = members_[operand.member];
+  const Source& source = member.sources[operand.role];
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    if (source.tensor.dims[axis] == 1) index[axis] = 0;
+  }
+  const int64_t offset = source.tensor.Offset(index);
+  if (operand.role != OutputOf(problem_)) return {source[offset]};
+  const auto known = member.results.find(offset);
+  if (known != member.results.end()) return known->second;
+  CheckInterrupt();
+  return member.results[offset] = At(operand.member, index);
+}
+
+void Oracle::AddComputed(size_t member, Dims at, int64_t offset, int64_t step, int64_t count,
+                         Total& total) const {
+  for (int64_t i = 0; i < count; ++i, ++at[1]) {
+    const Expectation stored = Read({member, InputsOf(problem_.pass)[0]}, at);
+    const Value input =
+        Apply(member, /*is_prologue=*/true, at, {stored.value, 0, stored.tolerance});
+    const double weight = members_[member].sources[Role::kW][offset + i * step];
+    total.sum += input.value * weight;
+    total.squares += std::pow(input.value * weight, 2);
+    total.carried += std::pow((input.own + input.carried) * weight, 2);
+  }
+  total.products += count;
+}
+
+void Oracle::Add(size_t member, const std::array<int64_t, 2>& offsets,
+                 const std::array<int64_t, 2>& steps, int64_t count, Total& total) const {
   const auto [first, second] = InputsOf(problem_.pass);
+  const PerRole<Source>& sources = members_[member].sources;
   for (int64_t i = 0; i < count; ++i) {
     const double term =
-        sources_[first][offsets[0] + i * steps[0]] * sources_[second][offsets[1] + i * steps[1]];
+        sources[first][offsets[0] + i * steps[0]] * sources[second][offsets[1] + i * steps[1]];
     total.sum += term;
     total.squares += term * term;
   }
   total.products += count;
 }
 
-Oracle::Total Oracle::SumOverFilter(const Dims& index) const {
-  const Problem& p = problem_;
+Oracle::Total Oracle::SumOverFilter(size_t member, const Dims& index) const {
+  const Problem& p = MemberOf(problem_, member);
+  const PerRole<Source>& sources = members_[member].sources;
   const bool forward = p.pass == Pass::kForward;
-  const TensorDesc& input = sources_[InputsOf(p.pass)[0]].tensor;
-  const TensorDesc& w = sources_[Role::kW].tensor;
+  const TensorDesc& input = sources[InputsOf(p.pass)[0]].tensor;
+  const TensorDesc& w = sources[Role::kW].tensor;
   const int64_t count = input.dims[1] / p.groups;
   const int64_t first = index[1] / ((forward ? p.k : p.c) / p.groups) * count;
   const int64_t weights = forward ? index[1] * w.strides[0]
                                   : first * w.strides[0] + index[1] % w.dims[1] * w.strides[1];
   Total total;
   Dims tap(p.rank(), 0);
+  Dims place = index;
+  place[1] = first;
   do {
     std::array<int64_t, 2> offsets = {index[0] * input.strides[0] + first * input.strides[1],
                                       weights};
@@ -101,13 +134,19 @@ Oracle::Total Oracle::SumOverFilter(const Dims& index) const {
       const int64_t at = forward ? own * p.stride[axis] + shift : (own - shift) / p.stride[axis];
       inside &=
           at >= 0 && at < input.dims[axis + 2] && (forward || at * p.stride[axis] + shift == own);
+      place[axis + 2] = at;
       offsets[0] += (inside ? at : 0) * input.strides[axis + 2];
       offsets[1] += (p.flip ? p.filter[axis] - 1 - tap[axis] : tap[axis]) * w.strides[axis + 2];
     }
-    if (inside) Add(offsets, {input.strides[1], w.strides[forward ? 1 : 0]}, count, total);
+    const int64_t step = w.strides[forward ? 1 : 0];
+    if (inside && (member > 0 || !p.prologue.empty())) {
+      AddComputed(member, place, offsets[1], step, count, total);
+    } else if (inside) {
+      Add(member, offsets, {input.strides[1], step}, count, total);
+    }
     for (int64_t i = 0; !inside && p.pad_value != 0 && i < count; ++i) {
       total.sum +=
-          static_cast<double>(p.pad_value) * sources_[Role::kW][offsets[1] + i * w.strides[1]];
+          static_cast<double>(p.pad_value) * sources[Role::kW][offsets[1] + i * w.strides[1]];
     }
   } while (Advance(tap, p.filter));
   return total;
@@ -115,8 +154,9 @@ Oracle::Total Oracle::SumOverFilter(const Dims& index) const {
 
 Oracle::Total Oracle::SumOverBatch(const Dims& index) const {
   const Problem& p = problem_;
-  const TensorDesc& x = sources_[Role::kX].tensor;
-  const TensorDesc& y = sources_[Role::kY].tensor;
+  const PerRole<Source>& sources = members_[0].sources;
+  const TensorDesc& x = sources[Role::kX].tensor;
+  const TensorDesc& y = sources[Role::kY].tensor;
   const int64_t channel = index[0] / (p.k / p.groups) * (p.c / p.groups) + index[1];
   const Dims output_size = p.OutputSize();
   Total total;
@@ -132,49 +172,66 @@ Oracle::Total Oracle::SumOverBatch(const Dims& index) const {
       offsets[0] += position[axis] * y.strides[axis + 2];
       offsets[1] += (inside ? at : 0) * x.strides[axis + 2];
     }
-    if (inside) Add(offsets, {y.strides[0], x.strides[0]}, p.n, total);
+    if (inside) Add(0, offsets, {y.strides[0], x.strides[0]}, p.n, total);
   } while (Advance(position, output_size));
   return total;
 }
 
-Expectation Oracle::At(const Dims& index) const {
-  const Total total =
-      problem_.pass == Pass::kBackwardFilter ? SumOverBatch(index) : SumOverFilter(index);
-  double value = total.sum;
-  double tolerance = sum_error_ * (std::sqrt(total.squares) + std::abs(value)) + tile_error_;
-  for (const Step& step : problem_.epilogue) {
-    double operand = step.value.value_or(0);
-    if (const auto role = OperandOf(step)) {
-      const Source& source = sources_[*role];
-      operand = source[IsPerChannel(*role) ? index[1] * source.tensor.strides[1]
-                                           : source.tensor.Offset(index)];
-    }
+Oracle::Value Oracle::Apply(size_t member, bool is_prologue, const Dims& index, Value v) const {
+  const Problem& p = MemberOf(problem_, member);
+  const double roundoff = Roundoff(is_prologue ? p.dtype : p.out_dtype);
+  for (const Step& step : is_prologue ? p.prologue : p.epilogue) {
+    const auto role = is_prologue ? PrologueOperandOf(step) : OperandOf(step);
+    const Expectation given =
+        role ? Read({member, *role}, index) : Expectation{step.value.value_or(0)};
+    const double operand = given.value;
     const StepInfo::Shape shape = InfoOf(step.kind).shape;
     if (shape == StepInfo::kCurve) {
-      tolerance = tolerance * kSteepestActivation + activation_error_ * (std::abs(value) + 1);
+      const double error = std::max(
+          {64 * UnitRoundoff(ArithmeticType(p)), 2 * roundoff, 2 * InputRoundoff(p, traits_)});
+      v.own = v.own * kSteepestActivation + error * (std::abs(v.value) + 1);
     }
-    if (step.kind == StepKind::kScale) tolerance *= std::abs(operand);
+    if (step.kind == StepKind::kScale) v.own *= std::abs(operand);
     if (shape == StepInfo::kRounding) {
-      tolerance += 1;
+      v.own += 1;
     } else if (shape != StepInfo::kLinear) {
-      tolerance *= std::max(1.0, std::abs(operand));
+      v.own *= std::max(1.0, std::abs(operand));
     }
-    value = ApplyStep(step.kind, value, operand);
-    tolerance +=
-        2 * Roundoff(problem_.out_dtype) * (std::abs(value) + (step.value ? 0 : std::abs(operand)));
+    const double result = ApplyStep(step.kind, v.value, operand);
+    if (v.carried > 0) {  // The steepest slope would make a long chain's tolerance meaningless.
+      v.carried = std::max(std::abs(ApplyStep(step.kind, v.value + v.carried, operand) - result),
+                           std::abs(ApplyStep(step.kind, v.value - v.carried, operand) - result));
+    }
+    v.carried += given.tolerance;
+    v.value = result;
+    v.own += 2 * roundoff * (std::abs(result) + (step.value ? 0 : std::abs(operand)));
   }
-  if (IsInteger(problem_.out_dtype)) {
-    // An epilogue may land on either side of a tie.
-    return {RoundTo(problem_.out_dtype, value),
-            problem_.epilogue.empty() ? 0 : 1 + std::floor(tolerance)};
+  return v;
+}
+
+Expectation Oracle::At(size_t member, const Dims& index) const {
+  const Problem& p = MemberOf(problem_, member);
+  const Total total =
+      p.pass == Pass::kBackwardFilter ? SumOverBatch(index) : SumOverFilter(member, index);
+  const double error =
+      members_[member].sum_error * (std::sqrt(total.squares) + std::abs(total.sum)) +
+      members_[member].tile_error;
+  const auto [value, own, carried] =
+      Apply(member, /*is_prologue=*/false, index, {total.sum, error, std::sqrt(total.carried)});
+  const double tolerance = own + carried;
+  if (IsInteger(p.out_dtype)) {
+    // An epilogue may land on either side of a tie, and so may one before it.
+    const double ties = p.epilogue.empty() ? 0 : 1;
+    return {RoundTo(p.out_dtype, value),
+            ties + std::floor(carried + (HasStep(p, StepKind::kQuantize) ? own : 0))};
   }
-  if (problem_.out_dtype == DType::kFloat8) {
+  if (p.out_dtype == DType::kFloat8) {
     const double low = RoundTo(DType::kFloat8, value - tolerance);
     const double high = RoundTo(DType::kFloat8, value + tolerance);
     return {(low + high) / 2, (high - low) / 2, total.products > 0};
   }
   constexpr double kSmallestFloat16 = 0x1p-24;
-  const double smallest = problem_.out_dtype == DType::kFloat64 ? 0 : kSmallestFloat16;
+  const double smallest = p.out_dtype == DType::kFloat64 ? 0 : kSmallestFloat16;
   return {value, tolerance + smallest, total.products > 0};
 }
 

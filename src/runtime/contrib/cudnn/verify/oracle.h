@@ -1,8 +1,12 @@
 #ifndef TVM_CUDNN_VERIFY_ORACLE_H_
 #define TVM_CUDNN_VERIFY_ORACLE_H_
 
+#include <unordered_map>
+#include <vector>
+
 #include "plan/backend.h"
 #include "plan/seeded_values.h"
+#include "problem/chain.h"
 
 namespace tvm_cudnn {
 
@@ -18,8 +22,8 @@ class Oracle {
   /// The tolerance allows for the arithmetic that `traits` declare, and no more.
   Oracle(const Problem& problem, const Traits& traits, uint64_t seed);
 
-  /// `index` is into the output, channels first.
-  Expectation At(const Dims& index) const;
+  /// `index` is into the member's result, channels first. An oracle serves one thread.
+  Expectation At(size_t member, const Dims& index) const;
 
  private:
   struct Source {
@@ -30,23 +34,40 @@ class Oracle {
     int64_t lowest = 0;
   };
 
+  struct Member {
+    PerRole<Source> sources;
+    double sum_error;   // Relative to a sum's magnitude.
+    double tile_error;  // Absolute.
+    mutable std::unordered_map<int64_t, Expectation> results = {};  // That others have read.
+  };
+
   struct Total {
     double sum = 0;
     double squares = 0;
+    double carried = 0;  // The squares of what the inputs' tolerances add.
     int64_t products = 0;
   };
 
+  /// A value on its way through steps, with its own tolerance and that which its inputs carried.
+  struct Value {
+    double value, own, carried;
+  };
+
+  Expectation Read(Operand operand, Dims index) const;
+  Value Apply(size_t member, bool is_prologue, const Dims& index, Value value) const;
+
   /// Adds the products of `count` elements of each input, from these offsets and with these steps.
-  void Add(const std::array<int64_t, 2>& offsets, const std::array<int64_t, 2>& steps,
-           int64_t count, Total& total) const;
-  Total SumOverFilter(const Dims& index) const;
+  void Add(size_t member, const std::array<int64_t, 2>& offsets,
+           const std::array<int64_t, 2>& steps, int64_t count, Total& total) const;
+  /// The same where the first input is computed. `at` is its first element.
+  void AddComputed(size_t member, Dims at, int64_t offset, int64_t step, int64_t count,
+                   Total& total) const;
+  Total SumOverFilter(size_t member, const Dims& index) const;
   Total SumOverBatch(const Dims& index) const;
 
   Problem problem_;
-  PerRole<Source> sources_;
-  double sum_error_;         // Relative to a sum's magnitude.
-  double tile_error_;        // Absolute.
-  double activation_error_;  // Relative.
+  Traits traits_;
+  std::vector<Member> members_;
 };
 
 }  // namespace tvm_cudnn

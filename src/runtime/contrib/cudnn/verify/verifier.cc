@@ -6,10 +6,12 @@
 #include <map>
 
 #include "plan/scratch.h"
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "verify/oracle.h"
+#include "verify/statistics.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -28,13 +30,16 @@ struct Sample {
 // By offset from the output's lowest address.
 using Samples = std::map<int64_t, Sample>;
 
-// Corners, then random outputs, every other one pushed to a border.
-Samples ChooseSamples(const Problem& problem, const Sampling& sampling) {
-  const TensorDesc y = Describe(problem, OutputOf(problem));
+// Corners, then random outputs, every other one pushed to a border. In a chain, most of the work
+// for an output serves its whole pixel, so there are few pixels with several channels each.
+Samples ChooseSamples(const Problem& problem, Operand output, const Sampling& sampling) {
+  const TensorDesc y = Describe(problem, output);
   const int64_t lowest = y.span().begin;
   const int64_t affordable = sampling.products / std::max<int64_t>(SumLength(problem), 512);
   const int64_t count =
-      std::max({kFewestSamples, std::min(kUsualSamples, 4 * affordable), affordable});
+      output.member > 0
+          ? kFewestSamples
+          : std::max({kFewestSamples, std::min(kUsualSamples, 4 * affordable), affordable});
   const size_t axes = y.dims.size();
   Samples samples;
   Dims index(axes, 0);
@@ -61,6 +66,10 @@ Samples ChooseSamples(const Problem& problem, const Sampling& sampling) {
       index[axis] = below(2) * (y.dims[axis] - 1);
     }
     add();
+    for (int64_t more = 1; output.member > 0 && more < kUsualSamples / count; ++more) {
+      index[1] = below(y.dims[1]);
+      add();
+    }
   }
   return samples;
 }
@@ -70,17 +79,17 @@ struct Observation {
   std::optional<std::string> damage;
 };
 
-Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan, uint64_t seed,
-                    uint8_t poison, Samples& samples) {
+Observation Observe(Profiler& profiler, const Problem& problem, Operand checked, const Plan& plan,
+                    uint64_t seed, uint8_t poison, Samples& samples) {
   Scratch scratch(profiler, problem, seed, Alignment::kAsDeclared, poison);
   scratch.Prepare(profiler, plan);
   const GuardedBuffer workspace(profiler, plan.workspace_bytes());
   profiler.Fill(workspace.data(), workspace.bytes(), kPoison);
   Inputs inputs;
-  for (const Role role : RolesOf(problem)) {
-    if (role == OutputOf(problem)) continue;
-    const bool is_output = role == Role::kResidual && problem.in_place;
-    const GuardedBuffer& buffer = is_output ? scratch.output() : scratch.buffer(role);
+  for (const Operand operand : OperandsOf(problem)) {
+    if (IsOutput(problem, operand)) continue;
+    const bool is_output = operand.role == Role::kResidual && problem.in_place;
+    const GuardedBuffer& buffer = is_output ? scratch.output() : scratch.buffer(operand);
     inputs.push_back({buffer.data(), buffer.bytes()});
   }
   profiler.Run([&](Stream stream) {
@@ -88,14 +97,19 @@ Observation Observe(Profiler& profiler, const Problem& problem, const Plan& plan
     plan.Run(scratch.operands(), workspace.data(), stream);
   });
 
-  const GuardedBuffer& output = scratch.output();
+  const GuardedBuffer& output = scratch.buffer(checked);
+  const Problem& member = MemberOf(problem, checked.member);
   Observation seen;
   if (!workspace.GuardsAreIntact()) seen.damage = "it wrote outside its workspace";
   if (!output.GuardsAreIntact()) seen.damage = "it wrote outside its output";
+  if (!seen.damage && member.statistics != Statistics::kNone) {
+    seen.damage = StatisticsMismatch(profiler, member, output,
+                                     scratch.buffer({checked.member, Role::kStatistics}), seed);
+  }
   Dims offsets;
   for (const auto& [offset, sample] : samples) offsets.push_back(offset);
-  const Survey survey = profiler.Inspect(problem.out_dtype, output.data(),
-                                         output.bytes() / SizeOf(problem.out_dtype), offsets);
+  const Survey survey = profiler.Inspect(member.out_dtype, output.data(),
+                                         output.bytes() / SizeOf(member.out_dtype), offsets);
   seen.census = survey.census;
   auto value = survey.samples.begin();
   for (auto& [offset, sample] : samples) sample.value = *value++;
@@ -106,18 +120,20 @@ using Expectations = std::vector<Expectation>;
 
 // Short sums are shared among threads while the device is busy. Long ones must heed an interrupt,
 // so the caller works them out when it asks.
-std::vector<std::future<Expectations>> Expect(const Problem& problem, const Traits& traits,
-                                              const Sampling& sampling, const Samples& samples) {
-  const bool overlaps = SumLength(problem) <= kShortSum && sampling.products <= Sampling().products;
+std::vector<std::future<Expectations>> Expect(const Problem& problem, size_t member,
+                                              const Traits& traits, const Sampling& sampling,
+                                              const Samples& samples) {
+  const int64_t length = member > 0 ? kShortSum : SumLength(problem);
+  const bool overlaps = length <= kShortSum && sampling.products <= Sampling().products;
   const auto count = static_cast<int64_t>(samples.size());
   const int64_t threads =
-      overlaps ? std::min(count * SumLength(problem) / kProductsPerThread + 1, kMostThreads) : 1;
+      overlaps ? std::min(count * length / kProductsPerThread + 1, kMostThreads) : 1;
   const Oracle oracle(problem, traits, sampling.seed);
-  const auto expect = [oracle, overlaps](const std::vector<Dims>& indices) {
+  const auto expect = [oracle, member, overlaps](const std::vector<Dims>& indices) {
     Expectations expectations;
     for (const Dims& index : indices) {
       if (!overlaps) CheckInterrupt();
-      expectations.push_back(oracle.At(index));
+      expectations.push_back(oracle.At(member, index));
     }
     return expectations;
   };
@@ -156,35 +172,52 @@ void Compare(const Problem& problem, const Expectations& expectations, const Sam
   verdict.relative_error = std::sqrt(norm > 0 ? error / norm : error);
 }
 
-}  // namespace
-
-Verdict Verify(Profiler& profiler, const Problem& problem, const Plan& plan, const Traits& traits,
-               const Sampling& sampling) {
-  const TensorDesc y = Describe(problem, OutputOf(problem));
+Verdict VerifyOutput(Profiler& profiler, const Problem& problem, Operand output, const Plan& plan,
+                     const Traits& traits, const Sampling& sampling) {
+  const TensorDesc y = Describe(problem, output);
   if (y.elements() == 0) return {};
-  Samples samples = ChooseSamples(problem, sampling);
-  auto shares = Expect(problem, traits, sampling, samples);
-  const Observation seen = Observe(profiler, problem, plan, sampling.seed, kPoison, samples);
+  Samples samples = ChooseSamples(problem, output, sampling);
+  auto shares = Expect(problem, output.member, traits, sampling, samples);
+  const Observation seen =
+      Observe(profiler, problem, output, plan, sampling.seed, kPoison, samples);
   Verdict verdict{seen.damage};
   Expectations expectations;
   for (auto& share : shares) {
     for (const Expectation& expected : share.get()) expectations.push_back(expected);
   }
-  Compare(problem, expectations, samples, verdict);
+  Compare(MemberOf(problem, output.member), expectations, samples, verdict);
   if (verdict.mismatch) return verdict;
 
   const int64_t total = y.span().end - y.span().begin;
   int64_t written = seen.census;
   if (IsInteger(y.dtype)) {
     // The poison reads as -1, so a run over zeros sums to 1 more for each element left alone.
-    written =
-        total - (Observe(profiler, problem, plan, sampling.seed, 0, samples).census - written);
+    written = total - (Observe(profiler, problem, output, plan, sampling.seed, 0, samples).census -
+                       written);
   }
   const int64_t expected = problem.in_place ? total : y.elements();
   if (written < expected) {
     verdict.mismatch = Concat(expected - written, " outputs are NaN or were never written");
   } else if (written > expected) {
     verdict.mismatch = "it wrote between the elements of its output";
+  }
+  return verdict;
+}
+
+}  // namespace
+
+Verdict Verify(Profiler& profiler, const Problem& problem, const Plan& plan, const Traits& traits,
+               const Sampling& sampling) {
+  Verdict verdict;
+  for (size_t member = 0; member < MemberCount(problem) && !verdict.mismatch; ++member) {
+    const Operand output{member, OutputOf(problem)};
+    if (!IsOutput(problem, output)) continue;
+    const Verdict own = VerifyOutput(profiler, problem, output, plan, traits, sampling);
+    verdict = {own.mismatch, verdict.compared + own.compared,
+               std::max(own.relative_error, verdict.relative_error)};
+    if (own.mismatch && !problem.earlier.empty()) {
+      verdict.mismatch = Concat("member ", member + 1, ": ", *own.mismatch);
+    }
   }
   return verdict;
 }

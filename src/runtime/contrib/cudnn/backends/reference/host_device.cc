@@ -99,9 +99,32 @@ void HostDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
     poll.After();
     double sum = sums.windows != nullptr
                      ? sums.windows->SumAt(static_cast<const float*>(sums.data), i)
-                     : Load(sums.dtype, sums.data, i);
+                     : Load(sums.dtype, sums.data, i + i / epilogue.channels * sums.gap);
     if (sums.origin != nullptr && std::isinf(sum)) sum = SumAgain(*sums.origin, operands, i);
     FinishOnHost(epilogue, operands, sum, i);
+  }
+}
+
+void HostDevice::Summarize(const FlatStatistics& s, const void* y, int gap, void* output,
+                           void* /*workspace*/, Stream /*stream*/) {
+  InterruptPoll poll;
+  const auto pixels = static_cast<double>(s.pixels);
+  for (int64_t plane = 0; plane < s.samples * s.channels; ++plane, poll.After(s.pixels)) {
+    const int64_t sample = plane / s.channels;
+    const int64_t channel = plane % s.channels;
+    const auto at = [&](int64_t pixel) {
+      return Load(s.dtype, y,
+                  s.channels_last ? (sample * s.pixels + pixel) * (s.channels + gap) + channel
+                                  : plane * s.pixels + pixel);
+    };
+    double sum = 0;
+    double squares = 0;
+    for (int64_t i = 0; i < s.pixels; ++i) sum += at(i);
+    const int64_t place = s.MeanOffset(sample, channel);
+    StoreValue(s.out_dtype, output, place, sum / pixels);
+    if (s.rows == 1) continue;
+    for (int64_t i = 0; i < s.pixels; ++i) squares += std::pow(at(i) - sum / pixels, 2);
+    StoreValue(s.out_dtype, output, place + s.variance_offset(), squares / pixels);
   }
 }
 

@@ -33,6 +33,8 @@ class HostDevice : public Device {
                  Stream stream) override;
   void ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                      Stream stream) override;
+  void Summarize(const FlatStatistics& statistics, const void* y, int gap, void* output,
+                 void* workspace, Stream stream) override;
   void ApplySoftmax(const Softmax& softmax, const void* x, void* y, Stream stream) override;
 
  private:

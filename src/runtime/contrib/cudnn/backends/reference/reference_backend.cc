@@ -162,8 +162,11 @@ void FinishOnHost(const FlatEpilogue& epilogue, const Operands& operands, double
                   int64_t offset) {
   for (int i = 0; i < epilogue.step_count; ++i) {
     const FlatEpilogue::FlatStep& step = epilogue.steps.at(i);
+    const int64_t row = epilogue.per_sample ? offset / epilogue.sample_elements : 0;
     const int64_t index =
-        IsPerChannel(step.role) ? offset / epilogue.channel_stride % epilogue.channels : offset;
+        step.role == Role::kResidual
+            ? offset
+            : row * epilogue.channels + offset / epilogue.channel_stride % epilogue.channels;
     sum = ApplyStep(step.kind, sum,
                     step.has_operand ? Load(step.dtype, operands[step.role], index) : step.value);
   }

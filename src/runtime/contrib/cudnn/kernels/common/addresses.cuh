@@ -16,6 +16,7 @@ struct Addresses {
   }
 
   void* operands[kRoleCount];
+  void* packed;  // What the first launch makes of the filter.
   void* workspace;
   int gaps[kRoleCount];  // Between the pixels of an operand that is a slice, in elements.
 };

@@ -61,8 +61,16 @@ struct Pack {
       *to = words[0];
     } else if constexpr (kBytes == 2) {
       *reinterpret_cast<unsigned short*>(to) = words[0];
+    } else if constexpr (kBytes == 4) {
+      *reinterpret_cast<unsigned*>(to) = words[0];
+    } else if constexpr (kBytes == 8) {
+      *reinterpret_cast<uint2*>(to) = {words[0], words[1]};
     } else {
-      *reinterpret_cast<Pack*>(to) = *this;
+#pragma unroll
+      for (int i = 0; i < kWords; i += 4) {
+        Write(reinterpret_cast<uint4*>(to) + i / 4,
+              {words[i], words[i + 1], words[i + 2], words[i + 3]});
+      }
     }
   }
 

@@ -7,6 +7,43 @@
 
 namespace tvm_cudnn::kernel {
 
+/// The places of several vectors of kCount elements. Those past the `last` repeat it.
+template <int kCount>
+struct Strided {
+  __device__ long long operator[](int vector) const { return first + min(vector, last) * step; }
+
+  long long first, step;
+  int last;
+};
+
+template <typename Operands, int kCount>
+__device__ __forceinline__ Strided<kCount> OffsetIn(const Operands&, Role, Strided<kCount> at) {
+  return at;
+}
+
+template <int kCount, typename Real, int kAll>
+__device__ __forceinline__ void LoadValues(AnyType type, const void* data, Strided<kCount> at,
+                                           Real (&values)[kAll]) {
+  constexpr int kLength = kAll < kCount ? kAll : kCount;
+  type.Visit([&](auto tag) {
+#pragma unroll
+    for (int i = 0; i < kAll / kLength; ++i) {
+      LoadValues(tag, data, at[i], reinterpret_cast<Real(*)[kLength]>(values)[i]);
+    }
+  });
+}
+
+template <int kCount, typename Real, int kAll>
+__device__ __forceinline__ void StoreAt(void* data, Strided<kCount> at,
+                                        const AnyPack<Real, kAll>& pack) {
+  pack.type.Visit([&](auto tag) {
+#pragma unroll
+    for (int i = 0; i < kAll / kCount; ++i) {
+      StoreAt(data, at[i], Round(tag, reinterpret_cast<const Real(*)[kCount]>(pack.values)[i]));
+    }
+  });
+}
+
 struct AnyEpilogue {
   struct Step {
     bool has_operand;
@@ -29,21 +66,13 @@ struct AnyEpilogue {
     }
   }
 
-  /// For neighbouring sums, which must be all of one channel, or all of one pixel.
-  template <typename Real, int kCount>
-  __device__ __forceinline__ void FinishAt(const Operands& operands, int64_t offset,
-                                           const Real (&sums)[kCount]) const {
-    const auto channel_of = [&](auto index) -> int64_t {
-      using Index = decltype(index);
-      if (one_channel()) index /= static_cast<Index>(flat.channel_stride);
-      return index % static_cast<Index>(flat.channels);
-    };
-    // A division in 64 bits takes so many registers that the kernel falls short of memory's speed.
-    const int64_t channel = flat.elements <= UINT32_MAX ? channel_of(static_cast<uint32_t>(offset))
-                                                        : channel_of(offset);
-    Finish<1, kCount>(
+  template <typename Real>
+  __device__ __forceinline__ void FinishAt(const MemberOperands& operands, int64_t offset,
+                                           Real sum) const {
+    const int64_t channel = offset / flat.channel_stride % flat.channels;
+    Finish<1, 1>(
         *this, operands, [&](const auto& body) { body(0, offset, channel); },
-        [&](int, int i) { return sums[i]; });
+        [&](int, int) { return sum; });
   }
 
   const FlatEpilogue& flat;

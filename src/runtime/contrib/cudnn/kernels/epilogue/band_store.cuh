@@ -49,6 +49,51 @@ class BandStore : Tiling {
     }
   }
 
+  /// Reads back what the warp has stored. The lanes lie in kMomentRows rows, and each has four
+  /// columns, so no value passes between them.
+  template <class Running>
+  __device__ void AddTo(Running& moments) const {
+    constexpr int kRows = Tiling::kMomentRows;
+    using Output = decltype(Epilogue::output_type());
+    const unsigned lane = threadIdx.x % 32;
+    __syncwarp();
+    if (MomentColumn() >= kTileFilters) return;
+    constexpr int kLoads = 16 / kRows;
+#pragma unroll(kBands* kLoads <= 16 ? kBands : 1)
+    for (int band = 0; band < kBands; ++band) {
+      Pack<Output, 4> values[kLoads];
+      const auto for_each = [&](const auto& body) {
+#pragma unroll
+        for (int i = 0; i < kLoads; ++i) {
+          Visit(i, band, i * kRows / 8, i * kRows % 8 + lane / (32 / kRows), MomentColumn(), body);
+        }
+      };
+      for_each([&](int i, SliceOffset at, int) {
+        values[i].Load(operands_.template Get<Output>(Epilogue::output()) +
+                       OffsetIn(operands_, Epilogue::output(), at));
+      });
+      for_each([&](int i, SliceOffset, int) { moments.Add(values[i]); });
+    }
+  }
+
+  /// Leaves them in the workspace, as this lane's part of those of the `walker`th block.
+  template <class Running>
+  __device__ void Leave(const Running& moments, int walker) const {
+    constexpr int kRows = Tiling::kMomentRows;
+    const typename Tiling::Column column(tile_, MomentColumn());
+    if (MomentColumn() >= kTileFilters || !column.exists) return;
+    const int phase =
+        ((walker * Slices::kPhases + tile_.slice_phase) * Rows::kPhases + tile_.row_phase) *
+            Columns::kPhases +
+        column.phase;
+    const int part = phase * (Tiling::kWarpgroups * 4 * kRows) + threadIdx.x / (32 / kRows);
+    auto* const parts = static_cast<decltype(moments[0])*>(operands_.workspace) +
+                        (tile_.image * Tiling::kParts + part) * kOutputChannels +
+                        tile_.set * Tiling::kSetOutputs + column.output;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) parts[i] = moments[i];
+  }
+
  private:
   using Tiling::kBands, Tiling::kChannelsLast, Tiling::kOctetColumns, Tiling::kOctetRows,
       Tiling::kOutputChannels, Tiling::kTileFilters, Tiling::kVector;
@@ -60,6 +105,7 @@ class BandStore : Tiling {
     __device__ static constexpr bool one_channel() { return !kChannelsLast; }
   };
 
+  __device__ static int MomentColumn() { return threadIdx.x % (32 / Tiling::kMomentRows) * 4; }
   __device__ static int Warp() { return threadIdx.x / 32 % 4; }
 
   /// Calls `body(vector, offset, channel)` if there is an output at this lane of a band's upper or

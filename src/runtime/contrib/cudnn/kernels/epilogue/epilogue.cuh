@@ -53,6 +53,20 @@ template <typename Output>
 __device__ float StepType(int, Output);
 __device__ double StepType(int, Int32);
 
+/// The rounded results of kCount neighbouring outputs, whose sums `sum(i)` gives.
+template <int kCount, typename Epilogue, typename Operands, typename Offset, typename Channel,
+          typename Sum>
+__device__ __forceinline__ auto ResultsOf(const Epilogue& epilogue, const Operands& operands,
+                                          Offset offset, Channel channel, const Sum& sum) {
+  decltype(StepType(sum(0), epilogue.output_type())) values[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) values[i] = sum(i);
+  epilogue.ForEachStep([&](const auto& step) {
+    Apply(step, operands, offset, channel, epilogue.one_channel(), values);
+  });
+  return Round(epilogue.output_type(), values);
+}
+
 /// Finishes and stores up to kVectors vectors, each of kCount neighbouring outputs.
 /// `for_each(body)` calls `body(vector, offset in the output, channel)` for those that exist, and
 /// `sum(vector, i)` gives their sums. No load may pass a store, so all the stores come last.
@@ -63,13 +77,8 @@ __device__ __forceinline__ void Finish(const Epilogue& epilogue, const Operands&
   using Values = decltype(StepType(sum(0, 0), epilogue.output_type()))[kCount];
   decltype(Round(epilogue.output_type(), Values{})) results[kVectors];
   for_each([&](int vector, auto offset, auto channel) {
-    Values values;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = sum(vector, i);
-    epilogue.ForEachStep([&](const auto& step) {
-      Apply(step, operands, offset, channel, epilogue.one_channel(), values);
-    });
-    results[vector] = Round(epilogue.output_type(), values);
+    results[vector] = ResultsOf<kCount>(epilogue, operands, offset, channel,
+                                        [&](int i) { return sum(vector, i); });
   });
   for_each([&](int vector, auto offset, auto) {
     StoreAt(operands[epilogue.output()], OffsetIn(operands, epilogue.output(), offset),

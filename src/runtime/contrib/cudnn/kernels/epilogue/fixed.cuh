@@ -36,6 +36,15 @@ struct FixedEpilogue {
     (body(Steps()), ...);
   }
 
+  /// Calls `body(address)` for a line of each operand that has a value for each channel.
+  template <typename Body>
+  __device__ static void ForEachLine(const Addresses& operands, int channel, const Body& body) {
+    ForEachStep([&](auto step) {
+      if (step.has_operand && step.role != Role::kResidual)
+        body(operands.Get<decltype(step.type)>(step.role) + channel);
+    });
+  }
+
   /// Starts the residual at `offset` on its way to the L2 cache.
   __device__ static void Prefetch(const Addresses& operands, SliceOffset offset) {
     ForEachStep([&](auto step) {
@@ -45,6 +54,34 @@ struct FixedEpilogue {
     });
   }
 };
+
+/// Brings the filter and the epilogue's vectors to the L2 cache, a share in each block. That cache
+/// is coherent, so it may come before SyncGridDependency, while the kernel before still runs.
+template <class Config, int kThreads>
+__device__ __forceinline__ void PrefetchWeights(const Addresses& operands, const void* filter,
+                                                int bytes) {
+  constexpr int kMostBytes = 8 << 20;
+  const int thread = blockIdx.x * kThreads + threadIdx.x;
+  if (bytes <= kMostBytes) {
+#pragma unroll 1
+    for (int line = threadIdx.x * gridDim.x + blockIdx.x; line < bytes / 128;
+         line += kThreads * gridDim.x) {
+      PrefetchToL2(static_cast<const char*>(filter) + line * 128);
+    }
+  }
+  if (thread <
+      ((Config::Epilogue::output() == Role::kY ? Config::kFilters : Config::kChannels) + 31) / 32) {
+    Config::Epilogue::ForEachLine(operands, thread * 32,
+                                  [](const void* line) { PrefetchToL2(line); });
+  }
+}
+
+template <class Config, int kThreads = Config::kThreads>
+__device__ __forceinline__ void PrefetchWeights(const Addresses& operands) {
+  constexpr long long kBytes = sizeof(typename Config::Input::Bits) * Config::kFilters *
+                               Config::kGroupChannels * Config::kTaps;
+  PrefetchWeights<Config, kThreads>(operands, operands[Role::kW], kBytes < 1 << 30 ? kBytes : 0);
+}
 
 }  // namespace tvm_cudnn::kernel
 

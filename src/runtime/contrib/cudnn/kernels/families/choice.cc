@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/families/cost.h"
+#include "problem/chain.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -81,6 +82,7 @@ std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extent
 std::optional<Choice> FavouriteFor(const Problem& problem, const Gpu& gpu, Extents extents) {
   const std::vector<Choice> all = Native(problem, gpu, extents);
   if (all.empty()) return std::nullopt;
+  if (IsComposite(problem)) return std::nullopt;
   const bool fixed = extents == Extents::kFixed;
   if (problem.IsDepthwise()) {
     return fixed && IsHopper(gpu) && Product(problem.filter) >= kFewestBandedTaps ? Quickest(all)

@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "problem/chain.h"
 #include "problem/dtype.h"
 
 namespace tvm_cudnn {
 namespace {
-
-double MemoryUs(const Problem& problem) {
-  constexpr double kBytesPerUs = 2.9e6;
-  int64_t bytes = 0;
-  for (const Role role : RolesOf(problem)) bytes += Describe(problem, role).dense_bytes();
-  return static_cast<double>(bytes) / kBytesPerUs;
-}
 
 // One step of one band is bound by the tensor cores, or by reading its operands from shared memory.
 double StepUs(const TileWork& tile) {
@@ -25,6 +19,13 @@ double StepUs(const TileWork& tile) {
 }
 
 }  // namespace
+
+double MemoryUs(const Problem& problem) {
+  constexpr double kBytesPerUs = 2.9e6;
+  int64_t bytes = 0;
+  for (const Operand each : OperandsOf(problem)) bytes += Describe(problem, each).dense_bytes();
+  return static_cast<double>(bytes) / kBytesPerUs;
+}
 
 double EstimateUs(const Problem& problem, const Gpu& gpu, const Launch& launch,
                   const TileWork& tile) {

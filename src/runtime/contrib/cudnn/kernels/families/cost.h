@@ -18,6 +18,9 @@ struct TileWork {
   bool turned = false;  // Whether the sums go through shared memory.
 };
 
+/// To move each operand once.
+double MemoryUs(const Problem& problem);
+
 /// A rough time for the launch, in microseconds, which serves to rank variants. The rates are
 /// fitted to an H100.
 double EstimateUs(const Problem& problem, const Gpu& gpu, const Launch& launch,

@@ -65,6 +65,7 @@ struct Dense : Config {
     }
     FenceAsyncProxy();
     __syncthreads();
+    PrefetchWeights<Config>(operands);
     SyncGridDependency();
 
     // A block keeps its filters, so that their weights can stay in shared memory if they fit.

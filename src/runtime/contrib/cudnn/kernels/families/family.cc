@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "problem/chain.h"
 #include "problem/dtype.h"
 
 namespace tvm_cudnn {
@@ -40,9 +41,10 @@ TensorMapSpec TensorMapSpec::WithGap(int64_t gap) const {
 }
 
 const std::vector<Family>& Families() {
-  static const auto* const families = new std::vector<Family>{
-      GroupedFamily(), GroupedGradientFamily(), FewInputsFamily(), FewOutputsFamily(),
-      DenseFamily(),   TiledFamily(),           TiledMmaFamily(),  TiledGradientFamily()};
+  static const auto* const families =
+      new std::vector<Family>{GroupedFamily(),    GroupedGradientFamily(), FewInputsFamily(),
+                              FewOutputsFamily(), DenseFamily(),           TiledFamily(),
+                              TiledMmaFamily(),   TiledGradientFamily(),   ChainFamily()};
   return *families;
 }
 
@@ -62,15 +64,36 @@ Variant WithAddedParts(const Problem& problem, int64_t parts, Variant variant) {
   return variant;
 }
 
+Variant WithMergedMoments(const Problem& problem, int64_t parts, Variant variant) {
+  constexpr int64_t kMomentsBytes = 12;
+  constexpr int64_t kBlockChannels = 8;
+  const int64_t channels = Describe(problem, OutputOf(problem)).dims[1];
+  int64_t threads = 32;
+  while (threads < 1024 && threads / kBlockChannels * 4 < parts) threads *= 2;
+  variant.launches.push_back({"MergeMoments",
+                              {{"kParts", parts}},
+                              threads,
+                              problem.n * CeilDiv(channels, kBlockChannels),
+                              threads * kMomentsBytes});
+  variant.workspace_bytes = problem.n * parts * channels * kMomentsBytes;
+  return variant;
+}
+
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu,
                                 Extents extents) {
   const Problem p = WithRankAtLeast(problem, 3);
   const bool takes_pass = std::count(family.passes.begin(), family.passes.end(), p.pass) != 0;
-  if (!family.RunsOn(gpu.compute_capability) || !takes_pass || !TakesTypes(family, p) ||
-      !FitsIntIndices(p)) {
+  const Family::Scope scope = !IsComposite(p)     ? Family::kPlain
+                              : p.earlier.empty() ? Family::kOneMember
+                                                  : Family::kChains;
+  if (!family.RunsOn(gpu.compute_capability) || !takes_pass || scope > family.scope ||
+      (scope != Family::kPlain && extents == Extents::kRunTime)) {
     return {};
   }
-  const int64_t room = family.instruction == Family::kWgmma || family.general
+  for (size_t i = 0; i < MemberCount(p); ++i) {
+    if (!TakesTypes(family, MemberOf(p, i)) || !FitsIntIndices(MemberOf(p, i))) return {};
+  }
+  const int64_t room = family.instruction == Family::kWgmma || family.scope != Family::kPlain
                            ? gpu.shared_bytes_per_sm - kReservedSharedBytes
                            : kPortableSharedBytes;
   const auto fits = [&](const Launch& launch) {
@@ -81,7 +104,7 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
     if (extents == Extents::kRunTime) variant.knobs[kAnySize] = 1;
     const auto same = [&](const Variant& other) { return other.knobs == variant.knobs; };
     if (std::all_of(variant.launches.begin(), variant.launches.end(), fits) &&
-        variant.workspace_bytes <= INT32_MAX &&
+        variant.workspace_bytes + variant.packed_bytes <= INT32_MAX &&
         std::none_of(variants.begin(), variants.end(), same)) {
       variants.push_back(variant);
     }

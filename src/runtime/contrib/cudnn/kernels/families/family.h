@@ -30,10 +30,11 @@ struct TensorMapSpec {
 };
 
 inline constexpr size_t kMostTensorMaps = 2;
+inline constexpr size_t kMostFusedMembers = 3;
 
 using Constants = std::map<std::string, int64_t>;
 
-/// A call of `kernel<Config>::Run(addresses, maps...)`.
+/// A call of `kernel<Config>::Run(addresses, those of earlier members..., maps...)`.
 struct Launch {
   std::string kernel;
   Constants constants;  // What its Config holds beyond the problem.
@@ -53,8 +54,7 @@ struct Variant {
   int64_t workspace_bytes = 0;
   size_t tile = 0;                                   // Its row in the family's table of tiles.
   std::optional<double> estimate_us = std::nullopt;  // If the family has a model of its cost.
-  bool packs_filter =
-      false;  // Whether that is all that the first launch and the workspace are for.
+  int64_t packed_bytes = 0;  // If set, the first launch does nothing but pack the filter.
   /// If set, what the kernels see: a problem with the same operands and sums, in another shape.
   std::optional<Problem> reshaped = std::nullopt;
 };
@@ -101,6 +101,8 @@ struct Family {
   /// Whether it gives `Finish` a SliceOffset, and reads an input that has a map through that alone.
   bool takes_slices = false;
   bool takes_bytes = false;  // The 8-bit types, with any `pad_value`.
+  /// What it takes of prologues, statistics and chains.
+  enum Scope { kPlain, kOneMember, kChains } scope = kPlain;
 };
 
 const std::vector<Family>& Families();
@@ -109,6 +111,7 @@ const std::vector<Family>& Families();
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu,
                                 Extents extents = Extents::kFixed);
 
+Family ChainFamily();
 Family DenseFamily();
 Family TiledFamily();
 Family TiledMmaFamily();
@@ -121,6 +124,9 @@ Family FewOutputsFamily();
 /// For a filter's gradient, whose launch leaves this many parts in the workspace: adds the launch
 /// that sums them.
 Variant WithAddedParts(const Problem& problem, int64_t parts, Variant variant);
+
+/// The same for statistics, with this many parts for each sample.
+Variant WithMergedMoments(const Problem& problem, int64_t parts, Variant variant);
 
 /// `variant_of(row)` for each row of a table of tiles, where that gives one.
 template <typename Table, typename VariantOf>

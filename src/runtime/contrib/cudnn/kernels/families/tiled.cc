@@ -17,6 +17,7 @@ constexpr int64_t kMostUnrolledProducts = 72;
 constexpr int64_t kMostGatheredSlots = 1024;  // Of the filter. More are worth a launch to pack.
 constexpr int64_t kMostFloat8Planes = 8;      // Over the taps of a stage, whose sums are partial.
 constexpr int64_t kPackThreads = 128;
+constexpr int64_t kProducerRegisters = 32;
 
 struct Shape {
   int64_t warpgroups;
@@ -126,7 +127,7 @@ double EstimateOf(const TiledView& view, const Gpu& gpu, const Variant& variant)
                       the("kLoaders"),
                       view.turned};
   const double packing_us =
-      the("kFollowsPack") != 0 ? 0.45 + 1e-6 * static_cast<double>(variant.workspace_bytes) : 0;
+      the("kFollowsPack") != 0 ? 0.45 + 1e-6 * static_cast<double>(variant.packed_bytes) : 0;
   constexpr double kLongerStartUs = 1;
   return kLongerStartUs + packing_us + EstimateUs(view.problem, gpu, launch, work);
 }
@@ -164,7 +165,9 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const bool more_loaders = shape.resident == 1 && shape.bands * shape.filters <= 192;
   const int64_t producers = tma ? (stages->weights_stay ? 32 : 64) : more_loaders ? 256 : 128;
   const int64_t box_planes = tma ? std::gcd(stages->planes, 8) : 1;
-  const int64_t threads = shape.warpgroups * 128 + producers;
+  const bool has_prologue = !p.prologue.empty();
+  if (has_prologue && !tma) return std::nullopt;
+  const int64_t threads = shape.warpgroups * 128 + (has_prologue ? 256 : producers);
   const int64_t vector = kFullAlignment / SizeOf(p.out_dtype);
   Constants constants = view.ConstantsWith(tile);
   constants.insert(
@@ -191,6 +194,17 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
                              ? std::gcd(view.extents == Extents::kFixed ? across.outputs : 1,
                                         std::gcd(4 * shape.bands, vector))
                              : 0}});
+  // The warpgroups trade registers, as the sums need more than an even share.
+  const int64_t share = 65536 / (threads * shape.resident) / 8 * 8;
+  const int64_t prologue_registers = std::min<int64_t>(share, share > 80 ? 80 : 64);
+  constants.insert({{"kPrologueRegisters", has_prologue ? prologue_registers : 0},
+                    {"kProducerRegisters", kProducerRegisters},
+                    {"kSumRegisters", has_prologue ? (share * threads / 128 - prologue_registers -
+                                                      kProducerRegisters) /
+                                                         shape.warpgroups / 8 * 8
+                                                   : 0},
+                    {"kPerSample", p.per_sample},
+                    {"kSamplePixels", view.sample_pixels}});
   Variant variant{{{"warpgroups", shape.warpgroups},
                    {"bands", shape.bands},
                    {"filters", shape.filters},
@@ -198,8 +212,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   if (packed) {
     variant.launches.push_back(
         {"PackFilter", constants, kPackThreads, CeilDiv(filter_tiles * tile_slots, kPackThreads)});
-    variant.packs_filter = true;
-    variant.workspace_bytes = filter_tiles * tile_slots * kSlotBytes;
+    variant.packed_bytes = filter_tiles * tile_slots * kSlotBytes;
   }
   variant.launches.push_back({"Tiled", constants, threads,
                               p.n * deep.places * tile.count * filter_tiles,
@@ -208,13 +221,33 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   if (tma) variant.launches.back().maps = {InputMap(view, tile, box_planes)};
   variant.estimate_us = EstimateOf(view, gpu, variant);
   variant.reshaped = p;
-  return variant;
+  if (p.statistics == Statistics::kNone) return variant;
+
+  // A block keeps its filters, and the count of blocks is fixed, since each leaves parts of its
+  // own.
+  Launch& launch = variant.launches.back();
+  const int64_t walkers = std::clamp<int64_t>(gpu.sm_count * shape.resident / filter_tiles, 1,
+                                              launch.blocks / filter_tiles);
+  launch.blocks = walkers * filter_tiles;
+  launch.persistent_multiple = 0;
+  int64_t rows = 8;  // Of a warp's lanes, each of which has four columns.
+  while (rows * shape.filters > 32 * 4) rows /= 2;
+  const int64_t phases =
+      deep.phases * down.phases * across.phases * view.columns / view.set_outputs;
+  const int64_t parts =
+      std::min(walkers, deep.places * tile.count) * phases * shape.warpgroups * 4 * rows;
+  launch.constants.insert({{"kParts", parts}, {"kMomentRows", rows}, {"kWalkers", walkers}});
+  return WithMergedMoments(p, parts, variant);
 }
 
 template <bool kWgmma>
 std::vector<Variant> Variants(const Problem& problem, const Gpu& gpu, Extents extents) {
   const std::optional<TiledView> view = TiledView::Of(problem, extents);
-  if (!view) return {};
+  if (!view || (!problem.prologue.empty() && SizeOf(problem.dtype) != 2)) return {};
+  if (problem.statistics != Statistics::kNone &&
+      (problem.layout != Layout::kChannelsLast || view->set_outputs % 4 != 0)) {
+    return {};
+  }
   return VariantsFrom(kShapes,
                       [&](const Shape& shape) { return VariantOf(*view, gpu, shape, kWgmma); });
 }
@@ -232,7 +265,8 @@ Family TiledFamily() {
           /*general=*/true,
           {Pass::kForward, Pass::kBackwardData},
           /*takes_slices=*/true,
-          /*takes_bytes=*/true};
+          /*takes_bytes=*/true,
+          Family::kOneMember};
 }
 
 Family TiledMmaFamily() {
@@ -244,7 +278,8 @@ Family TiledMmaFamily() {
           /*general=*/true,
           {Pass::kForward, Pass::kBackwardData},
           /*takes_slices=*/true,
-          /*takes_bytes=*/true};
+          /*takes_bytes=*/true,
+          Family::kOneMember};
 }
 
 }  // namespace tvm_cudnn

@@ -9,17 +9,20 @@
 
 #include "kernels/common/tiling.cuh"
 #include "kernels/epilogue/band_store.cuh"
+#include "kernels/epilogue/moments.cuh"
+#include "kernels/epilogue/plane_prologue.cuh"
 #include "kernels/loaders/pipeline.cuh"
 #include "kernels/loaders/plane_filter.cuh"
 #include "kernels/loaders/plane_loader.cuh"
 #include "kernels/mainloops/plane_loop.cuh"
 #include "kernels/ptx/cp_async.cuh"
 #include "kernels/ptx/dependent_launch.cuh"
+#include "kernels/ptx/registers.cuh"
 #include "kernels/ptx/tma.cuh"
 
 namespace tvm_cudnn::kernel {
 
-/// Writes every tile's slots of the filter to the workspace.
+/// Writes every tile's slots of the filter.
 template <class Config>
 struct PackFilter {
   using Filter = PlaneFilter<Tiling<Config>>;
@@ -32,7 +35,7 @@ struct PackFilter {
     typename Filter::Pieces slot;
     const int place = Filter::Fetch(operands[Role::kW], typename Filter::Tile(tile),
                                     index % Filter::kTileSlots, slot);
-    static_cast<uint4*>(operands.workspace)[tile * Filter::kTileSlots + place] = slot.Join();
+    static_cast<uint4*>(operands.packed)[tile * Filter::kTileSlots + place] = slot.Join();
   }
 };
 
@@ -46,24 +49,38 @@ class Tiled : Tiling<Config> {
     if (threadIdx.x == kConsumers) (PrefetchTensorMap(map), ...);
     block.patches_.Init();
     block.weights_.Init();
+    if constexpr (kHasPrologue) block.ready_.Init();
     if constexpr (kWgmma) FenceAsyncProxy();
     __syncthreads();
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     // PackFilter has waited for all before it, so patches need not wait for PackFilter.
     const bool loads_patches = warp >= kConsumers / 32 && warp < (kConsumers + kLoaders) / 32;
+    if constexpr (!Config::kPacked) {
+      PrefetchWeights<Config>(operands);
+    } else if constexpr (!Config::kFollowsPack) {
+      PrefetchWeights<Config, Config::kThreads>(operands, operands.packed,
+                                                Shape::kFilterTiles * Filter::kTileSlots * 16);
+    }
     if (!Config::kFollowsPack || !loads_patches) SyncGridDependency();
     if (warp < kConsumers / 32) {
+      if constexpr (kHasPrologue) GrowRegisters<Config::kSumRegisters>();
       block.Consume(warp);
-    } else if (loads_patches) {
-      block.LoadPatches(threadIdx.x - kConsumers, map...);
-    } else if constexpr (!kWeightsStay) {
-      block.LoadWeights(threadIdx.x % 32);
+    } else if (kHasPrologue && warp >= kConsumers / 32 + 4) {
+      if constexpr (kHasPrologue) block.ApplyPrologue();
+    } else {
+      if constexpr (kHasPrologue) ShrinkRegisters<Config::kProducerRegisters>();
+      if (loads_patches) {
+        block.LoadPatches(threadIdx.x - kConsumers, map...);
+      } else if constexpr (!kWeightsStay) {
+        if (!kHasPrologue || warp == kConsumers / 32 + 1) block.LoadWeights(threadIdx.x % 32);
+      }
     }
   }
 
  private:
   using Shape = Tiling<Config>;
-  using Config::kChunks, Config::kLoaders, Config::kStageTaps, Config::kWeightsStay, Config::kWgmma;
+  using Config::kChunks, Config::kHasPrologue, Config::kLoaders, Config::kStageTaps,
+      Config::kWeightsStay, Config::kWgmma;
   using typename Shape::Slices, typename Shape::Tile;
   using Filter = PlaneFilter<Shape>;
   using Store = BandStore<Shape>;
@@ -80,16 +97,18 @@ class Tiled : Tiling<Config> {
                                         : 32>;
   using Patches = Pipeline<Config::kPatchStages, Config::kChunkPlanes * Config::kPlaneSlots * 16,
                            kConsumers / kLanes, kByTma ? 1 : kLoaders>;
+  using Ready = Pipeline<Config::kPatchStages, 0, 1, 128>;  // Patches that have had their prologue.
   static constexpr int kTurns = Weights::kBytes + Patches::kBytes;
   static constexpr int kBarriers = kTurns + kConsumers / 32 * Store::kWarpBytes;
-  static_assert(1024 + kBarriers + Weights::kBarrierBytes + Patches::kBarrierBytes <=
+  static_assert(1024 + kBarriers + Weights::kBarrierBytes + 2 * Patches::kBarrierBytes <=
                 Config::kSharedBytes);
 
   __device__ Tiled(const Addresses& operands, unsigned base)
       : operands_(operands),
         base_(base),
         weights_(base + Patches::kBytes, base + kBarriers),
-        patches_(base, base + kBarriers + Weights::kBarrierBytes) {}
+        patches_(base, base + kBarriers + Weights::kBarrierBytes),
+        ready_(0, base + kBarriers + Weights::kBarrierBytes + Patches::kBarrierBytes) {}
 
   template <typename Body>
   __device__ static void ForEachTile(const Body& body) {
@@ -111,7 +130,7 @@ class Tiled : Tiling<Config> {
   }
 
   __device__ const uint4* Packed(const Tile& tile) const {
-    return static_cast<const uint4*>(operands_.workspace) + tile.filter_tile * Filter::kTileSlots;
+    return static_cast<const uint4*>(operands_.packed) + tile.filter_tile * Filter::kTileSlots;
   }
 
   template <typename... Map>
@@ -131,6 +150,20 @@ class Tiled : Tiling<Config> {
       });
       if (Config::kFollowsPack && first) SyncGridDependency();
       first = false;
+    });
+  }
+
+  __device__ void ApplyPrologue() {
+    ShrinkRegisters<Config::kPrologueRegisters>();
+    ForEachTile([&](const Tile& tile) {
+      ForEachPatch(tile, [&](int, int chunk, int) {
+        patches_.ConsumerWait();
+        PlanePrologue<Shape>::Run(operands_, tile, chunk, patches_.buffer());
+        FenceAsyncProxy();
+        MbarrierArrive(ready_.full());
+        patches_.Advance();
+        ready_.Advance();
+      });
     });
   }
 
@@ -203,12 +236,19 @@ class Tiled : Tiling<Config> {
   __device__ void Consume(int warp) {
     if constexpr (kWeightsStay) KeepWeights();
     const int first_band = warp / 4 * Config::kBands;
+    RunningMoments<4, (Config::kStatisticsRows > 1)> moments;
+    unsigned index = blockIdx.x;
     ForEachTile([&](const Tile& tile) {
       const Store store(operands_, tile, first_band);
       store.Prefetch();
       PlaneLoop<Shape> loop;
       ForEachPatch(tile, [&](int, int, int first_slot) {
-        patches_.ConsumerWait();
+        if constexpr (kHasPrologue) {
+          ready_.ConsumerWait();
+          ready_.Advance();
+        } else {
+          patches_.ConsumerWait();
+        }
         if constexpr (kWgmma && !kByTma) FenceAsyncProxy();
 #pragma unroll 1
         for (int tap = 0; tap < Shape::kPatchTaps; tap += kStageTaps) {
@@ -222,6 +262,16 @@ class Tiled : Tiling<Config> {
       });
       store.Run(loop,
                 SharedPointer<typename Store::Sum>(base_ + kTurns + warp * Store::kWarpBytes));
+      if constexpr (Config::kStatisticsRows > 0) {
+        // Of a sample's tiles, the block has every kWalkers-th.
+        const unsigned tiles = Shape::Tiles() / (Config::Batch::kValue * Shape::kFilterTiles);
+        const unsigned place = index / Shape::kFilterTiles % tiles;
+        index += gridDim.x;
+        store.AddTo(moments);
+        if (place + Config::kWalkers < tiles) return;
+        store.Leave(moments, place % Config::kWalkers);
+        moments = {};
+      }
     });
   }
 
@@ -229,6 +279,7 @@ class Tiled : Tiling<Config> {
   unsigned base_;
   Weights weights_;
   Patches patches_;
+  Ready ready_;
 };
 
 }  // namespace tvm_cudnn::kernel

@@ -18,7 +18,8 @@ Problem InOneRowIfPointwise(Problem p) {
   if (Product(p.filter) > 1 || Product(p.stride) > 1 || p.OutputSize() != p.size) return p;
   p = WithoutStrides(p);
   p.size = {1, 1, Product(p.size)};
-  if (p.layout == Layout::kChannelsLast && LargestOperand(p) < int64_t{1} << 29) {
+  if (p.layout == Layout::kChannelsLast && LargestOperand(p) < int64_t{1} << 29 &&
+      p.statistics == Statistics::kNone) {
     p.size[2] *= std::exchange(p.n, 1);
   }
   return p;
@@ -91,6 +92,7 @@ TiledView::Walk WalkOf(const Problem& p, size_t axis, int64_t merged, int64_t sh
 std::optional<TiledView> TiledView::Of(const Problem& problem, Extents extents) {
   TiledView view{InOneRowIfPointwise(problem), extents};
   const Problem& p = view.problem;
+  if (p.per_sample && p.n != problem.n) view.sample_pixels = Product(problem.size);
   const bool backward = p.pass == Pass::kBackwardData;
   const bool channels_last = p.layout == Layout::kChannelsLast;
   if (p.IsDepthwise() && !IsBanded(p)) return std::nullopt;

@@ -46,8 +46,9 @@ struct TiledView {
   std::array<Walk, 3> walks{};
   int64_t sets = 1;
   int64_t set_outputs = 0;
-  int64_t columns = 0;  // Of a set's product.
-  int64_t planes = 0;   // That its terms fill. Even.
+  int64_t columns = 0;        // Of a set's product.
+  int64_t planes = 0;         // That its terms fill. Even.
+  int64_t sample_pixels = 0;  // If the samples share that row, and a prologue tells them apart.
   bool folded = false;
   bool paired = false;              // Whether the loader reads two pixels of a channel at once.
   bool lead = false;                // Whether a patch then starts one pixel early.

@@ -9,6 +9,8 @@
 #include "kernels/jit/loaded_kernel.h"
 #include "kernels/jit/source.h"
 #include "kernels/jit/tensor_map.h"
+#include "plan/device.h"
+#include "problem/chain.h"
 #include "problem/dtype.h"
 #include "problem/flat_epilogue.h"
 #include "settings/versions.h"
@@ -25,8 +27,7 @@ struct Cubin {
   std::string bytes;
 };
 
-std::string EpilogueType(const Problem& problem) {
-  const FlatEpilogue epilogue = FlatEpilogue::Of(problem);
+std::string EpilogueType(const FlatEpilogue& epilogue) {
   std::string text = Concat("FixedEpilogue<", static_cast<int>(epilogue.output), ", ",
                             InfoOf(epilogue.out_dtype).kernel_name);
   for (int i = 0; i < epilogue.step_count; ++i) {
@@ -50,7 +51,7 @@ KernelConfig ConfigOf(const Problem& p, std::vector<int>* run_time) {
     return Concat("RunTimeExtent<", run_time->size() - 1, ">");
   };
   KernelConfig config{{{"Input", std::string(InfoOf(p.dtype).kernel_name)},
-                       {"Epilogue", EpilogueType(p)},
+                       {"Epilogue", EpilogueType(FlatEpilogue::Of(p))},
                        {"Batch", extent(p.n, true)}},
                       {{"kChannels", p.c},
                        {"kFilters", p.k},
@@ -69,6 +70,14 @@ KernelConfig ConfigOf(const Problem& p, std::vector<int>* run_time) {
     config.types[axes.at(i)] = Concat("Axis<", size, ", ", extent(p.OutputSize()[i], varies), ", ",
                                       Join(window, ", "), ">");
   }
+  if (!p.prologue.empty()) config.types["Prologue"] = EpilogueType(FlatEpilogue::PrologueOf(p));
+  const TensorDesc statistics = Describe(p, Role::kStatistics);
+  config.types["Statistics"] = InfoOf(statistics.dtype).kernel_name;
+  config.constants.insert(
+      {{"kHasPrologue", !p.prologue.empty()},
+       {"kStatisticsRows", p.statistics == Statistics::kNone ? 0 : statistics.dims[2]},
+       {"kIsOutput", p.is_output}});
+  for (const Problem& member : p.earlier) config.earlier.push_back(ConfigOf(member, nullptr));
   return config;
 }
 
@@ -85,13 +94,18 @@ class LoadedLaunch {
     blocks_ = std::min(blocks_, std::max<int64_t>(resident / multiple, 1) * multiple);
   }
 
-  void Run(const Operands& operands, void* workspace, Stream stream) const {
-    kernel::Addresses addresses{{}, workspace};
-    std::copy(operands.items.begin(), operands.items.end(), addresses.operands);
-    std::copy(operands.gaps.items.begin(), operands.gaps.items.end(), addresses.gaps);
+  void Run(const Operands& operands, void* packed, void* workspace, Stream stream) const {
+    std::array<kernel::Addresses, kMostFusedMembers> members;
     std::array<CUtensorMap, kMostTensorMaps> maps;
-    for (size_t i = 0; i < maps_.size(); ++i) maps.at(i) = maps_[i].For(operands);
-    std::array<void*, 1 + kMostTensorMaps> arguments = {&addresses, &maps[0], &maps[1]};
+    std::array<void*, kMostFusedMembers + kMostTensorMaps> arguments{};
+    size_t count = 0;
+    for (; count <= operands.earlier.size(); ++count) {
+      members.at(count) =
+          AddressesOf(count == 0 ? operands : operands.earlier[count - 1], packed, workspace);
+      arguments[count] = &members[count];
+    }
+    for (size_t i = 0; i < maps_.size(); ++i)
+      arguments[count++] = &(maps.at(i) = maps_[i].For(operands));
     kernel_.Launch(blocks_, arguments.data(), stream);
   }
 
@@ -108,6 +122,7 @@ class ProgramPlan : public Plan {
       : fingerprint_(std::move(fingerprint)),
         cubin_(std::move(cubin)),
         workspace_bytes_(program.variant().workspace_bytes),
+        packed_bytes_(AlignUp(program.variant().packed_bytes)),
         prepares_(prepares),
         slices_(program.slices()) {
     const Variant& variant = program.variant();
@@ -118,19 +133,20 @@ class ProgramPlan : public Plan {
     }
   }
 
-  int64_t workspace_bytes() const override { return prepares_ ? 0 : workspace_bytes_; }
-  int64_t prepared_bytes() const override { return prepares_ ? workspace_bytes_ : 0; }
+  int64_t workspace_bytes() const override {
+    return workspace_bytes_ + (prepares_ ? 0 : packed_bytes_);
+  }
+  int64_t prepared_bytes() const override { return prepares_ ? packed_bytes_ : 0; }
   bool TakesSlice(Role role) const override { return slices_[role]; }
 
-  void Prepare(const void* filter, void* prepared, Stream stream) const override {
-    Operands operands;
-    operands[Role::kW] = const_cast<void*>(filter);
-    if (prepares_) launches_[0].Run(operands, prepared, stream);
+  void Prepare(const Operands& filters, void* prepared, Stream stream) const override {
+    if (prepares_) launches_[0].Run(filters, prepared, nullptr, stream);
   }
 
   void Run(const Operands& operands, void* workspace, Stream stream) const override {
     for (size_t i = prepares_ ? 1 : 0; i < launches_.size(); ++i) {
-      launches_[i].Run(operands, prepares_ ? operands.prepared : workspace, stream);
+      launches_[i].Run(operands, prepares_ ? operands.prepared : workspace,
+                       static_cast<char*>(workspace) + (prepares_ ? 0 : packed_bytes_), stream);
     }
   }
 
@@ -142,6 +158,7 @@ class ProgramPlan : public Plan {
   std::string fingerprint_;
   std::string cubin_;
   int64_t workspace_bytes_;
+  int64_t packed_bytes_;
   bool prepares_;
   PerRole<bool> slices_;
   std::vector<LoadedLaunch> launches_;
@@ -149,11 +166,18 @@ class ProgramPlan : public Plan {
 
 }  // namespace
 
+kernel::Addresses AddressesOf(const MemberOperands& operands, void* packed, void* workspace) {
+  kernel::Addresses addresses{{}, packed, workspace};
+  std::copy(operands.items.begin(), operands.items.end(), addresses.operands);
+  std::copy(operands.gaps.items.begin(), operands.gaps.items.end(), addresses.gaps);
+  return addresses;
+}
+
 Program::Program(const Problem& problem, const Family& family, Variant variant)
     : variant_(std::move(variant)),
       source_(family.source),
       needs_wgmma_(family.instruction == Family::kWgmma),
-      prepares_(problem.prepared && variant_.packs_filter) {
+      prepares_(problem.prepared && variant_.packed_bytes > 0) {
   const bool any_size = variant_.knobs.count(kAnySize) != 0;
   if (any_size) source_ += "#include \"kernels/common/run_time_extent.cuh\"\n";
   if (needs_wgmma_ && SizeOf(problem.dtype) == 1) {
@@ -163,13 +187,15 @@ Program::Program(const Problem& problem, const Family& family, Variant variant)
                                        any_size ? &extents_ : nullptr);
   for (size_t i = 0; i < variant_.launches.size(); ++i) {
     const Launch& launch = variant_.launches[i];
-    std::vector<std::string> parameters = {"Addresses"};
-    parameters.resize(1 + launch.maps.size(), "TensorMap");
+    std::vector<std::string> parameters(MemberCount(problem), "Addresses");
+    parameters.resize(parameters.size() + launch.maps.size(), "TensorMap");
     source_ += EntrySource(EntryOf(variant_, i), config, launch, parameters);
   }
   if (!family.takes_slices) return;
   slices_[OutputOf(problem)] = slices_[Role::kResidual] = true;
-  for (const TensorMapSpec& map : variant_.launches.back().maps) slices_[map.role] = true;
+  for (const Launch& launch : variant_.launches) {
+    for (const TensorMapSpec& map : launch.maps) slices_[map.role] = true;
+  }
 }
 
 std::string Program::EntryOf(const Variant& variant, size_t launch) {

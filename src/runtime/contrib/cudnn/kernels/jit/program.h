@@ -4,10 +4,13 @@
 #include <memory>
 #include <string>
 
+#include "kernels/common/addresses.cuh"
 #include "kernels/families/family.h"
 #include "plan/backend.h"
 
 namespace tvm_cudnn {
+
+kernel::Addresses AddressesOf(const MemberOperands& operands, void* packed, void* workspace);
 
 /// A variant's kernels, specialized for a problem.
 class Program {

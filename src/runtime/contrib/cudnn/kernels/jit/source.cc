@@ -1,5 +1,7 @@
 #include "kernels/jit/source.h"
 
+#include <algorithm>
+
 #include "kernels/jit/cubin.h"
 #include "support/text.h"
 
@@ -8,8 +10,19 @@ namespace {
 
 std::vector<EmbeddedFile> Files() {
   return {
+
 #include "kernel_files.inc"
   };
+}
+
+std::string StructSource(const std::string& name, const KernelConfig& config) {
+  std::string text = Concat("struct ", name, " {\n");
+  for (const auto& [alias, type] : config.types)
+    text += Concat("  using ", alias, " = ", type, ";\n");
+  for (const auto& [constant, value] : config.constants) {
+    text += Concat("  static constexpr int ", constant, " = ", value, ";\n");
+  }
+  return text + "};\n";
 }
 
 }  // namespace
@@ -18,13 +31,15 @@ std::string EntrySource(const std::string& entry, KernelConfig config, const Lau
                         const std::vector<std::string>& parameters) {
   config.constants.insert(launch.constants.begin(), launch.constants.end());
   config.constants.insert({{"kThreads", launch.threads}, {"kSharedBytes", launch.shared_bytes}});
-  std::string text = Concat("namespace tvm_cudnn::kernel {\nstruct ", entry, "Config {\n");
-  for (const auto& [name, type] : config.types) {
-    text += Concat("  using ", name, " = ", type, ";\n");
+  std::string text = "namespace tvm_cudnn::kernel {\n";
+  std::vector<std::string> members;
+  for (const KernelConfig& member : config.earlier) {
+    text += StructSource(members.emplace_back(Concat(entry, "Member", members.size())), member);
   }
-  for (const auto& [name, value] : config.constants) {
-    text += Concat("  static constexpr int ", name, " = ", value, ";\n");
-  }
+  members.push_back(entry + "Config");
+  config.types.insert(
+      {{"First", members.front()}, {"Previous", members[std::max<size_t>(members.size(), 2) - 2]}});
+  text += StructSource(members.back(), config);
   std::vector<std::string> names;
   std::vector<std::string> declarations;
   for (const std::string& type : parameters) {
@@ -32,7 +47,7 @@ std::string EntrySource(const std::string& entry, KernelConfig config, const Lau
     declarations.push_back(Concat(type == "Addresses" ? "const " : "const __grid_constant__ ", type,
                                   " ", names.back()));
   }
-  return Concat(text, "};\nextern \"C\" __global__ void __launch_bounds__(", launch.threads,
+  return Concat(text, "extern \"C\" __global__ void __launch_bounds__(", launch.threads,
                 launch.blocks_per_sm > 0 ? Concat(", ", launch.blocks_per_sm) : "", ") ", entry,
                 "(", Join(declarations, ", "), ") {\n  ", launch.kernel, "<", entry,
                 "Config>::Run(", Join(names, ", "), ");\n}\n}\n");

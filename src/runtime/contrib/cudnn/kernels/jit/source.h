@@ -13,6 +13,7 @@ namespace tvm_cudnn {
 struct KernelConfig {
   std::map<std::string, std::string> types;
   Constants constants;
+  std::vector<KernelConfig> earlier = {};  // Of a chain. It names the `First` and the `Previous`.
 };
 
 /// The source of the kernel `entry`, which calls `launch.kernel<Config>::Run` with parameters of

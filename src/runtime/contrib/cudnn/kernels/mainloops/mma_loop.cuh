@@ -15,7 +15,7 @@ struct MmaLoop {
   static constexpr int kBands = Loader::kBands;
   static constexpr int kDepth = Loader::kDepth;
   static constexpr int kTilesAtOnce = Loader::kTilesAtOnce;
-  using Sums = float[kBands][Loader::kColumnTiles][4];
+  using Sums = typename Loader::Input::Sum[kBands][Loader::kColumnTiles][4];
 
   __device__ static void Run(const Loader& loader, Sums& sums) {
 #pragma unroll(Loader::kUnroll)

@@ -1,5 +1,5 @@
-#ifndef TVM_CUDNN_REWRITES_WRAPPED_PLAN_H_
-#define TVM_CUDNN_REWRITES_WRAPPED_PLAN_H_
+#ifndef TVM_CUDNN_PLAN_WRAPPED_PLAN_H_
+#define TVM_CUDNN_PLAN_WRAPPED_PLAN_H_
 
 #include <memory>
 #include <string>
@@ -9,15 +9,15 @@
 
 namespace tvm_cudnn {
 
-/// A rewrite's steps around another plan. The first `own_bytes` of the workspace are theirs.
+/// Steps around another plan. The first `own_bytes` of the workspace are theirs.
 class WrappedPlan : public Plan {
  public:
   int64_t workspace_bytes() const override { return own_bytes_ + inner_->workspace_bytes(); }
   std::string Compiled() const override { return inner_->Compiled(); }
 
   int64_t prepared_bytes() const override { return inner_->prepared_bytes(); }
-  void Prepare(const void* filter, void* prepared, Stream stream) const override {
-    inner_->Prepare(filter, prepared, stream);
+  void Prepare(const Operands& filters, void* prepared, Stream stream) const override {
+    inner_->Prepare(filters, prepared, stream);
   }
 
  protected:
@@ -28,6 +28,8 @@ class WrappedPlan : public Plan {
     inner_->Run(operands, static_cast<char*>(workspace) + own_bytes_, stream);
   }
 
+  const Plan& inner() const { return *inner_; }
+
   int64_t own_bytes_;
 
  private:
@@ -36,4 +38,4 @@ class WrappedPlan : public Plan {
 
 }  // namespace tvm_cudnn
 
-#endif  // TVM_CUDNN_REWRITES_WRAPPED_PLAN_H_
+#endif  // TVM_CUDNN_PLAN_WRAPPED_PLAN_H_

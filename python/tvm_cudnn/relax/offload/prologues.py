@@ -1,0 +1,123 @@
+"""Moves what scales, shifts and activates a stored tensor into the convolution that reads it."""
+
+import math
+from collections.abc import Iterator
+
+from tvm import relax
+from tvm.relax import op
+
+from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.offload import moments
+from tvm_cudnn.relax.offload.layers import Block, Layer, is_fixed
+from tvm_cudnn.relax.offload.steps import step_of
+
+_ARITHMETIC = ("add", "subtract", "multiply", "divide")
+_TYPES = (*compat.HALF_TYPES, "float32")
+_NARROWEST_GROUP = 16
+_FEWEST_ELEMENTS = 2**16
+
+# A call, and the argument that it has from the call before.
+_Link = tuple[relax.Call, relax.Expr]
+
+
+def take_prologues(block: Block) -> None:
+    for layer in filter(_may_have_one, block.layers.values()):
+        links = [*_links_behind(block, layer.inputs[0])]
+        while links and not _is_source(block, links[-1][1], layer.inputs[0]):
+            links.pop()
+        if any(compat.operator_of(call) != "astype" for call, _ in links):
+            _absorb(block, layer, links[::-1])
+
+
+def _may_have_one(layer: Layer) -> bool:
+    x = layer.inputs[0]
+    channels = compat.extents_of(x)[-1] // int(layer.spec.get("groups", 1))
+    fits = compat.dtype_of(x) in compat.HALF_TYPES and channels % 8 == 0
+    is_large = channels >= _NARROWEST_GROUP and math.prod(compat.extents_of(x)) >= _FEWEST_ELEMENTS
+    return fits and is_large and "prologue" not in layer.spec
+
+
+def _links_behind(block: Block, x: relax.Expr) -> Iterator[_Link]:
+    """The last first: at most one activation, and before it arithmetic, and a norm."""
+    shape, may_activate = compat.extents_of(x), True
+    while x in block.values and block.uses[x] == 1 and compat.dtype_of(x) in _TYPES:
+        call, name = block.values[x], compat.operator_of(block.values[x])
+        if name in _ARITHMETIC:
+            whole = [each for each in call.args if compat.shape_of(each) == shape]
+            others = [each for each in call.args if _is_per_channel(each, shape)]
+            if len(whole) != 1 or len(others) != 1 or whole[0].same_as(others[0]):
+                return
+            if name in ("subtract", "divide") and not whole[0].same_as(call.args[0]):
+                return
+            x = whole[0]
+        elif name == "astype" or (may_activate and step_of(call)) or moments.groups_of(call):
+            x = call.args[0]
+        else:
+            return
+        yield call, x
+        if name in moments.NORMS:
+            if (cast := block.producer(x, "astype")) is not None and block.uses[x] == 1:
+                yield cast, cast.args[0]
+            return
+        may_activate = may_activate and name == "astype"
+
+
+def _is_per_channel(operand: relax.Expr, shape: list[int]) -> bool:
+    if not is_fixed(operand) or compat.rank_of(operand) > len(shape):
+        return False
+    own = [1] * (len(shape) - compat.rank_of(operand)) + compat.extents_of(operand)
+    return math.prod(own[1:-1]) == 1 and own[0] in (1, shape[0]) and own[-1] in (1, shape[-1])
+
+
+def _is_source(block: Block, value: relax.Expr, x: relax.Expr) -> bool:
+    """Otherwise the kernel that stores it would apply the steps for nothing."""
+    is_stored = value not in block.values or block.uses[value] > 1
+    is_stored = is_stored or block.producer(value, "call_dps_packed", "concat", "item") is not None
+    return is_stored and compat.dtype_of(value) == compat.dtype_of(x)
+
+
+def _absorb(block: Block, layer: Layer, links: list[_Link]) -> None:
+    def emit(value: relax.Expr) -> relax.Expr:
+        return block.emit(value, layer.y)
+
+    source = links[0][1]
+    _, *space, channels = compat.extents_of(source)
+    scale = shift = None
+    activations = []
+    for call, x in links:
+        name = compat.operator_of(call)
+        if name in moments.NORMS:
+            wide, axes = emit(op.astype(x, "float32")), [*range(1, len(space) + 1)]
+            found = op.mean(wide, axes, keepdims=True), op.variance(wide, axes, keepdims=True)
+            scale, shift = moments.coefficients(block, call, *found, before=layer.y)
+        elif name in _ARITHMETIC:
+            other = call.args[1 if call.args[0].same_as(x) else 0]
+            scale, shift = _composed(name, other, scale, shift)
+            scale, shift = (each if each is None else emit(each) for each in (scale, shift))
+        elif name != "astype":
+            activations.append(step_of(call))
+    given = {step: each for step, each in (("scale", scale), ("bias", shift)) if each is not None}
+    rank = len(space) + 2
+    samples = (compat.extents_of(e)[0] for e in given.values() if compat.rank_of(e) == rank)
+    shape = [max(samples, default=1), *[1] * len(space), channels]
+    operands = [
+        each if compat.extents_of(each) == shape else emit(op.broadcast_to(each, shape))
+        for each in given.values()
+    ]
+    layer.inputs = [source, layer.inputs[1], *operands, *layer.inputs[2:]]
+    layer.spec["prologue"] = "+".join([*given, *map(str, activations)])
+    block.has_changed = True
+
+
+def _composed(
+    name: str, other: relax.Expr, scale: relax.Expr | None, shift: relax.Expr | None
+) -> tuple[relax.Expr | None, relax.Expr | None]:
+    """One more operation on x * scale + shift. A lone operand stays as it is."""
+    if scale is None and shift is None and name in ("multiply", "add"):
+        return (other, None) if name == "multiply" else (None, other)
+    apply, other = getattr(op, name), op.astype(other, "float32")
+    if name in ("add", "subtract"):
+        zero = compat.constant(0, "float32")
+        return scale, apply(zero if shift is None else op.astype(shift, "float32"), other)
+    scale = compat.constant(1, "float32") if scale is None else op.astype(scale, "float32")
+    return apply(scale, other), None if shift is None else apply(op.astype(shift, "float32"), other)

@@ -1,0 +1,25 @@
+#ifndef TVM_CUDNN_SUPPORT_SIDE_BY_SIDE_H_
+#define TVM_CUDNN_SUPPORT_SIDE_BY_SIDE_H_
+
+#include <cstddef>
+#include <functional>
+
+namespace tvm_cudnn {
+
+/// Calls `search` with each index below `count`, on several threads: while one search times, others
+/// compile. The first failure ends it, and is thrown. `show` hears how many are done, now and then.
+void SideBySide(size_t count, const std::function<void(size_t)>& search,
+                const std::function<void(size_t)>& show = nullptr);
+
+/// One of the process's cores, for as long as it lives. It waits until one is free.
+class CoreLease {
+ public:
+  CoreLease();
+  CoreLease(const CoreLease&) = delete;
+  CoreLease& operator=(const CoreLease&) = delete;
+  ~CoreLease();
+};
+
+}  // namespace tvm_cudnn
+
+#endif  // TVM_CUDNN_SUPPORT_SIDE_BY_SIDE_H_
