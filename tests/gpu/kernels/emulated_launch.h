@@ -23,7 +23,7 @@ struct EmulatedLaunch {
   int64_t blocks, threads, shared_bytes;
   bool is_first;
   kernel::Addresses addresses[3];
-  TensorMap maps[2];
+  TensorMap maps[3];
   Range ranges[3 * kRoleCount];  // What it may read, the workspace first.
 };
 

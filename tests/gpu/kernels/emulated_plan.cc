@@ -48,7 +48,7 @@ void* Build(const Program& program, size_t members) {
 }
 
 EmulatedLaunch::TensorMap MapOf(const TensorMapSpec& spec, const Operands& operands) {
-  EmulatedLaunch::TensorMap map{static_cast<const char*>(operands[spec.role]),
+  EmulatedLaunch::TensorMap map{static_cast<const char*>(operands.At({spec.member, spec.role})),
                                 static_cast<int>(spec.dims.size()),
                                 static_cast<int>(spec.element_bytes)};
   for (const auto& [from, to] : {std::pair{&spec.dims, &map.dims[0]},

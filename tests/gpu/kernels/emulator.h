@@ -120,6 +120,12 @@ static unsigned Narrow(BFloat16, float first, float second) {
   return round(first) | round(second) << 16;
 }
 
+template <typename Type, int kMost>
+unsigned Narrow(Clamped<Type, kMost>, float first, float second) {
+  const auto clamp = [](float v) { return v < 0 ? 0 : kMost > 0 && v > kMost ? kMost : v; };
+  return Narrow(Type(), clamp(first), clamp(second));
+}
+
 static int Narrow(Int32, double value) { return fmin(fmax(rint(value), INT32_MIN), INT32_MAX); }
 
 }  // namespace tvm_cudnn::kernel
@@ -333,6 +339,11 @@ static const unsigned* RowOf(uint64_t descriptor, unsigned row, unsigned half) {
                  length = descriptor >> 48;
   const unsigned unit = start + half * plane + row / 8 * octet + row % 8 * length;
   return reinterpret_cast<unsigned*>(Swizzled(unit * 16, length * 16));
+}
+
+static void WarpgroupSync(int warpgroup) {
+  static unsigned arrivals[kMostThreads / 128];
+  Meet(arrivals[warpgroup], 128);
 }
 
 static void WgmmaFence() {}

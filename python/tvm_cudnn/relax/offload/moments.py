@@ -14,6 +14,9 @@ NORMS = ("nn.group_norm", "nn.instance_norm")
 
 
 def take_statistics(block: Block) -> None:
+    casts = {
+        c.args[0]: var for var in block.order if (c := block.producer(var, "astype")) is not None
+    }
     for var in block.order:
         call = block.values.get(var)
         is_norm = groups_of(call) is not None
@@ -22,6 +25,8 @@ def take_statistics(block: Block) -> None:
         layer = _layer_behind(block, call.args[0])
         if layer is None or layer.statistics is not None:
             continue
+        if not is_norm and block.uses[var] == 1 and var in casts:
+            var = casts[var] if compat.dtype_of(casts[var]) in compat.HALF_TYPES else var
         n, *space, channels = compat.extents_of(layer.y)
         dtype = "float32" if is_norm else compat.dtype_of(var)
         shape = [n, 2 if is_norm else 1, *[1] * (len(space) - 1), channels]

@@ -11,7 +11,6 @@ namespace {
 using kernel::Moments;
 
 constexpr int kLoadsInFlight = 8;
-constexpr int kMostAcross = 8;
 
 struct Summary {
   __device__ void operator()(int64_t sample, int64_t channel, const Moments& all) const {
@@ -24,52 +23,79 @@ struct Summary {
 
   FlatStatistics flat;
   const void* y;
-  int64_t sample_stride, channel_stride, pixel_stride;
+  int64_t sample_stride, channel_stride, pixel_stride, part_pixels;
   int across, spans, parts;
   void* output;
   void* workspace;
 };
 
+// A block sums deviations from its first pixel, since plain squares would cancel.
 template <int kCount>
 __global__ void __launch_bounds__(kBlockThreads, 2) SumParts(const __grid_constant__ Summary s) {
-  __shared__ Moments rows[kBlockThreads * kCount];
+  constexpr int kWarps = kBlockThreads / 32;
+  __shared__ float2 totals[kWarps][kCount][33];
+  __shared__ float origins[kCount][33];
   unsigned index = blockIdx.x;
   const int64_t first = int64_t{kernel::Digit(index, s.spans)} * s.across * kCount;
   const int part = kernel::Digit(index, s.parts);
   const int64_t sample = index;
-  const int64_t channel = first + threadIdx.x % s.across * kCount;
+  const int vector = threadIdx.x % s.across;
   const int down = kBlockThreads / s.across;
-  const int64_t step = int64_t{down} * s.parts;
-  kernel::RunningMoments<kCount> own;
+  const int64_t begin = part * s.part_pixels;
+  const int count = static_cast<int>(min(s.part_pixels, s.flat.pixels - begin));
+  float origin[kCount] = {};
+  float2 sums[kCount] = {};
   kernel::SyncGridDependency();
   kernel::AnyFloat{s.flat.dtype}.Visit([&](auto type) {
     using Type = decltype(type);
     if constexpr (sizeof(typename Type::Bits) <= 4) {
+      const int64_t channel = first + vector * kCount;
+      if (channel >= s.flat.channels) return;
       const auto* plane = static_cast<const typename Type::Bits*>(s.y) + sample * s.sample_stride +
-                          channel * s.channel_stride;
-      for (int64_t pixel = part * down + threadIdx.x / s.across;
-           channel < s.flat.channels && pixel < s.flat.pixels; pixel += kLoadsInFlight * step) {
+                          channel * s.channel_stride + begin * s.pixel_stride;
+      kernel::Pack<Type, kCount> corner;
+      corner.Load(plane);
+      for (int pixel = threadIdx.x / s.across; pixel < count; pixel += kLoadsInFlight * down) {
         kernel::Pack<Type, kCount> packs[kLoadsInFlight];
 #pragma unroll
         for (int i = 0; i < kLoadsInFlight; ++i) {
-          if (pixel + i * step < s.flat.pixels)
-            packs[i].Load(plane + (pixel + i * step) * s.pixel_stride);
+          packs[i].Load(plane + (pixel + i * down < count ? pixel + i * down : 0) * s.pixel_stride);
         }
 #pragma unroll
-        for (int i = 0; i < kLoadsInFlight; ++i) {
-          if (pixel + i * step < s.flat.pixels) own.Add(packs[i]);
+        for (int i = 0; i < kLoadsInFlight * kCount; ++i) {
+          const float deviation = packs[i / kCount][i % kCount] - corner[i % kCount];
+          sums[i % kCount].x += deviation;
+          sums[i % kCount].y += deviation * deviation;
         }
       }
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) origin[i] = corner[i];
     }
   });
+  for (int gap = s.across; gap < 32; gap *= 2) {
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) rows[threadIdx.x * kCount + i] = own[i];
-  kernel::MergeRows<kBlockThreads>(rows, down, s.across * kCount);
+    for (float2& sum : sums) {
+      sum = {sum.x + __shfl_xor_sync(~0U, sum.x, gap), sum.y + __shfl_xor_sync(~0U, sum.y, gap)};
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    totals[threadIdx.x / 32][i][threadIdx.x % 32] = sums[i];
+    if (threadIdx.x < 32) origins[i][threadIdx.x] = origin[i];
+  }
+  __syncthreads();
   const int64_t mine = first + threadIdx.x;
   if (threadIdx.x >= s.across * kCount || mine >= s.flat.channels) return;
-  if (s.parts == 1) return s(sample, mine, rows[threadIdx.x]);
-  static_cast<Moments*>(s.workspace)[(sample * s.parts + part) * s.flat.channels + mine] =
-      rows[threadIdx.x];
+  float2 total{};
+#pragma unroll
+  for (const auto& warp : totals) {
+    const float2 more = warp[threadIdx.x % kCount][threadIdx.x / kCount];
+    total = {total.x + more.x, total.y + more.y};
+  }
+  const Moments all = Moments::About(origins[threadIdx.x % kCount][threadIdx.x / kCount],
+                                     static_cast<float>(count), total.x, total.y);
+  if (s.parts == 1) return s(sample, mine, all);
+  static_cast<Moments*>(s.workspace)[(sample * s.parts + part) * s.flat.channels + mine] = all;
 }
 
 __global__ void MergeParts(const __grid_constant__ Summary s) {
@@ -84,18 +110,26 @@ void LaunchSummarize(const FlatStatistics& flat, const void* y, int gap, void* o
                      void* workspace, cudaStream_t stream) {
   const int64_t pitch = flat.channels + gap;
   const int length = flat.channels_last && flat.channels % 8 == 0 && gap % 8 == 0 ? 8 : 1;
+  const int most_across = flat.pixels <= 8 * kLoadsInFlight     ? 32
+                          : flat.pixels <= 128 * kLoadsInFlight ? 4
+                                                                : 8;
   int across = 1;
-  while (flat.channels_last && across * length < flat.channels && across < kMostAcross) across *= 2;
-  const int64_t spans = (flat.channels + across * length - 1) / (across * length);
+  while (flat.channels_last && across * length < flat.channels && across < most_across) across *= 2;
+  const auto ceil_div = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
+  const int64_t spans = ceil_div(flat.channels, int64_t{across} * length);
   const int64_t blocks = flat.samples * spans;
-  const int64_t most_parts = flat.pixels * across / (2 * kLoadsInFlight * kBlockThreads);
-  const int64_t parts =
-      std::max<int64_t>(std::min(FlatStatistics::kBlocks / blocks, most_parts), 1);
+  const int64_t turn = kLoadsInFlight * kBlockThreads / across;  // Pixels.
+  const int64_t most_parts = std::max<int64_t>(FlatStatistics::kBlocks / blocks, 1);
+  const int64_t part_pixels = std::max<int64_t>(ceil_div(flat.pixels, most_parts * turn), 2) * turn;
+  const int64_t parts = ceil_div(flat.pixels, part_pixels);
+  if (part_pixels > INT32_MAX / 2)
+    throw RuntimeError("a sample has too many pixels for statistics");
   const Summary summary{flat,
                         y,
                         pitch * flat.pixels,
                         flat.channels_last ? 1 : flat.pixels,
                         flat.channels_last ? pitch : 1,
+                        part_pixels,
                         across,
                         static_cast<int>(spans),
                         static_cast<int>(parts),

@@ -18,9 +18,8 @@ inline constexpr std::array<std::string_view, 6> kBackendNames = {"classic", "ge
 
 /// Every name that a release has used, since rules and stores outlive releases.
 inline constexpr std::array kKernelNames = {
-    "chain",          "dense",    "direct",           "few_inputs",
-    "few_outputs",    "grouped",  "grouped_gradient", "tiled",
-    "tiled_gradient", "tiled_mma"};
+    "pair",    "separable",        "dense", "direct",         "few_inputs", "few_outputs",
+    "grouped", "grouped_gradient", "tiled", "tiled_gradient", "tiled_mma"};
 inline constexpr std::array<std::string_view, 9> kRewriteNames = {
     "as_forward",  "channels_first", "channels_last", "flatten_windows", "fold_patches",
     "overlap_add", "pad_channels",   "split_batch",   "unfuse"};

@@ -74,6 +74,16 @@ struct Pack {
     }
   }
 
+  /// These two move up to 16 bytes.
+  __device__ void StoreShared(unsigned address) const {
+    if constexpr (kBytes == 16) {
+      *SharedPointer<uint4>(address) = {words[0], words[1], words[2], words[3]};
+    } else {
+      Store(SharedPointer<Bits>(address));
+    }
+  }
+  __device__ static Pack InShared(unsigned address) { return *SharedPointer<Pack>(address); }
+
   __device__ float operator[](int i) const { return Widen(Type(), words, i); }
 
   alignas(kWords < 4 ? 4 * kWords : 16) unsigned words[kWords] = {};

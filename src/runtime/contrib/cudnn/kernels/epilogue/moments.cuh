@@ -5,18 +5,16 @@
 #include "kernels/common/axis.cuh"
 #include "kernels/common/pack.cuh"
 #include "kernels/ptx/dependent_launch.cuh"
+#include "problem/steps.h"
 
 namespace tvm_cudnn::kernel {
 
 /// Of some of a channel's values. `squares` adds up their squared deviations from the mean.
 struct Moments {
-  __device__ void Merge(const Moments& other) {
-    if (other.count == 0) return;
-    const float share = other.count / (count + other.count);
-    const float gap = other.mean - mean;
-    squares += other.squares + gap * count * share * gap;
-    mean += gap * share;
-    count += other.count;
+  /// From the sums of the values' deviations from `origin`, and of their squares.
+  __device__ static Moments About(float origin, float count, float sum, float squares) {
+    const float mean = count == 0 ? 0 : step_math::Divide(sum, count);
+    return {count, origin + mean, step_math::AtLeast(squares - sum * mean, 0.0F)};
   }
 
   float count, mean, squares;
@@ -39,26 +37,22 @@ class RunningMoments {
     count_ += 1;
   }
 
+  /// For one channel.
+  __device__ void Merge(const Moments& more) {
+    if (count_ == 0) first_[0] = more.mean;
+    const float deviation = more.mean - first_[0];
+    sums_[0] += more.count * deviation;
+    squares_[0] += more.squares + more.count * deviation * deviation;
+    count_ += more.count;
+  }
+
   __device__ Moments operator[](int i) const {
-    const float mean = sums_[i] * (count_ == 0 ? 0 : 1 / count_);
-    const float squares = squares_[i] - sums_[i] * mean;
-    return {count_, first_[i] + mean, squares < 0 ? 0 : squares};
+    return Moments::About(first_[i], count_, sums_[i], squares_[i]);
   }
 
  private:
   float count_ = 0, first_[kCount] = {}, sums_[kCount] = {}, squares_[kCount] = {};
 };
-
-/// A block merges rows of `width` channels in shared memory into the first, in a fixed order. The
-/// count of rows is a power of two.
-template <int kThreads>
-__device__ void MergeRows(Moments* rows, int count, int width) {
-  __syncthreads();
-  for (int half = count / 2 * width; half >= width; half /= 2) {
-    for (int i = threadIdx.x; i < half; i += kThreads) rows[i].Merge(rows[i + half]);
-    __syncthreads();
-  }
-}
 
 constexpr int kMergedChannels = 8;
 
@@ -72,19 +66,29 @@ __device__ void MergeParts(const void* workspace, int parts, int channels, Momen
   const int channel = blockIdx.x % CeilDiv(channels, kMergedChannels) * kMergedChannels +
                       threadIdx.x % kMergedChannels;
   SyncGridDependency();
-  Moments own{};
+  RunningMoments<1> own;
   if (channel < channels) {
-#pragma unroll 4
+#pragma unroll 8
     for (int part = threadIdx.x / kMergedChannels; part < parts; part += kRows) {
       const float* at =
           static_cast<const float*>(workspace) + ((sample * parts + part) * channels + channel) * 3;
       own.Merge({Read(at), Read(at + 1), Read(at + 2)});
     }
   }
-  shared[threadIdx.x] = own;
-  MergeRows<kThreads>(shared, kRows, kMergedChannels);
-  if (threadIdx.x < kMergedChannels && channel < channels)
-    store(sample, channel, shared[threadIdx.x]);
+  // Each round leaves an eighth of the rows.
+#pragma unroll
+  for (int rows = kRows; rows > 1; rows = CeilDiv(rows, 8)) {
+    if (rows < kRows) __syncthreads();
+    shared[threadIdx.x] = own[0];
+    __syncthreads();
+    own = {};
+    const int left = CeilDiv(rows, 8) * kMergedChannels;
+#pragma unroll
+    for (int i = 0; i < 8 && i < rows; ++i) {
+      if (threadIdx.x < left) own.Merge(shared[threadIdx.x + i * left]);
+    }
+  }
+  if (threadIdx.x < kMergedChannels && channel < channels) store(sample, channel, own[0]);
 }
 
 /// Writes a channels-last result's statistics, from the kParts parts that a launch has left.
@@ -97,7 +101,8 @@ struct MergeMoments {
     const auto store = [&](int sample, int channel, const Moments& all) {
 #pragma unroll
       for (int row = 0; row < Config::kStatisticsRows; ++row) {
-        const float value[1] = {row == 0 ? all.mean : all.squares / all.count};
+        const float value[1] = {
+            row == 0 ? all.mean : static_cast<float>(step_math::Divide(all.squares, all.count))};
         StoreAt(operands[Role::kStatistics],
                 (sample * Config::kStatisticsRows + row) * kWidth + channel,
                 Round(typename Config::Statistics(), value));

@@ -23,9 +23,8 @@ class PlanePrologue : Tiling {
       const int channel = tile.set * Tiling::kSetInputs + term +
                           (Tiling::kPerSample ? static_cast<int>(tile.image) * kInputChannels : 0);
       // The swizzle repeats every 64 slots, so it is the same in each turn.
-      uint4* const slots = SharedPointer<uint4>(stage) + box * kPlaneSlots;
       const unsigned first = stage / 16 + box * kPlaneSlots + thread;
-      const unsigned own = thread ^ (first / 8 % kBoxPlanes);
+      const unsigned own = (first ^ (first / 8 % kBoxPlanes)) * 16;
 #pragma unroll(kTurns <= 2 * kAtOnce ? 2 : 1)
       for (int turn = 0; turn < kTurns; turn += kAtOnce) {
         Slot values[kAtOnce];
@@ -43,18 +42,14 @@ class PlanePrologue : Tiling {
           samples[i] = 0;
           if constexpr (Tiling::kSamplePixels > 0)
             samples[i] = holds[i] ? unsigned(column) / Tiling::kSamplePixels : 0;
-          if (holds[i]) values[i] = *reinterpret_cast<const Slot*>(slots + (turn + i) * 128 + own);
+          if (holds[i]) values[i] = Slot::InShared(own + (turn + i) * 128 * 16);
         }
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) {
-          values[i] = ResultsOf<kSlotTerms>(typename Tiling::Prologue(), operands, 0,
-                                            channel + samples[i] * kInputChannels,
-                                            [&](int j) { return values[i][j]; });
-        }
-#pragma unroll
-        for (int i = 0; i < kAtOnce; ++i) {
-          const unsigned* words = values[i].words;
-          if (holds[i]) slots[(turn + i) * 128 + own] = {words[0], words[1], words[2], words[3]};
+          const auto result = ResultsOf<kSlotTerms>(typename Tiling::Prologue(), operands, 0,
+                                                    channel + samples[i] * kInputChannels,
+                                                    [&](int j) { return values[i][j]; });
+          if (holds[i]) result.StoreShared(own + (turn + i) * 128 * 16);
         }
       }
     }

@@ -5,6 +5,7 @@
 
 #include "problem/chain.h"
 #include "problem/dtype.h"
+#include "problem/epilogue.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -25,6 +26,18 @@ double MemoryUs(const Problem& problem) {
   int64_t bytes = 0;
   for (const Operand each : OperandsOf(problem)) bytes += Describe(problem, each).dense_bytes();
   return static_cast<double>(bytes) / kBytesPerUs;
+}
+
+double EpilogueInstructions(const Problem& problem) {
+  double count = SizeOf(problem.out_dtype) == 1 ? 3 : 1;
+  for (const Step& step : problem.epilogue) {
+    const bool is_curve = InfoOf(step.kind).shape == StepInfo::kCurve;
+    count += step.kind == StepKind::kGelu       ? 13
+             : is_curve                         ? 9
+             : step.kind == StepKind::kResidual ? 2.5
+                                                : 1;
+  }
+  return count + (problem.statistics != Statistics::kNone ? 3 : 0);
 }
 
 double EstimateUs(const Problem& problem, const Gpu& gpu, const Launch& launch,

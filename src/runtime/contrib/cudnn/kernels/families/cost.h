@@ -21,6 +21,9 @@ struct TileWork {
 /// To move each operand once.
 double MemoryUs(const Problem& problem);
 
+/// For each output.
+double EpilogueInstructions(const Problem& problem);
+
 /// A rough time for the launch, in microseconds, which serves to rank variants. The rates are
 /// fitted to an H100.
 double EstimateUs(const Problem& problem, const Gpu& gpu, const Launch& launch,

@@ -1,3 +1,5 @@
+#include "kernels/families/dense.h"
+
 #include <algorithm>
 
 #include "kernels/families/cost.h"
@@ -6,8 +8,6 @@
 namespace tvm_cudnn {
 namespace {
 
-constexpr int64_t kOverheadBytes = 2048;  // Alignment and barriers.
-constexpr int64_t kRowBytes = 128;
 constexpr int64_t kMostStages = 24;
 constexpr int64_t kMostCopyPixels = 256;
 constexpr int64_t kMostPadding = 127;
@@ -61,17 +61,6 @@ bool CanCopy(const Problem& p, const TensorMapSpec& map, bool shared_taps) {
          std::all_of(map.upper.begin(), map.upper.end(), near) &&
          std::max(p.stride[1], p.stride[2]) <= kMostStride &&
          (shared_taps || std::max(FilterReach(p, 1), FilterReach(p, 2)) <= kMostOffset);
-}
-
-// Filter 8t + 2j + e of each 32 lands in row 8j + 2t + e.
-TensorMapSpec WeightsMap(const Problem& p, int64_t filters) {
-  const int64_t row = SumLength(p) * SizeOf(p.dtype);
-  TensorMapSpec map{Role::kW,
-                    {SumLength(p), 2, 4, 4, p.k / 32},
-                    {row, 8 * row, 2 * row, 32 * row},
-                    {kRowBytes / SizeOf(p.dtype), 2, 4, 4, filters / 32}};
-  map.element_bytes = SizeOf(p.dtype);
-  return map;
 }
 
 std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& shape,
@@ -149,6 +138,16 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents)
 }
 
 }  // namespace
+
+TensorMapSpec WeightsMap(const Problem& p, int64_t filters) {
+  const int64_t row = SumLength(p) * SizeOf(p.dtype);
+  TensorMapSpec map{Role::kW,
+                    {SumLength(p), 2, 4, 4, p.k / 32},
+                    {row, 8 * row, 2 * row, 32 * row},
+                    {kRowBytes / SizeOf(p.dtype), 2, 4, 4, filters / 32}};
+  map.element_bytes = SizeOf(p.dtype);
+  return map;
+}
 
 Family DenseFamily() {
   Family family{"dense", Family::kWgmma, Variants, kShapes.size()};

@@ -44,7 +44,8 @@ const std::vector<Family>& Families() {
   static const auto* const families =
       new std::vector<Family>{GroupedFamily(),    GroupedGradientFamily(), FewInputsFamily(),
                               FewOutputsFamily(), DenseFamily(),           TiledFamily(),
-                              TiledMmaFamily(),   TiledGradientFamily(),   ChainFamily()};
+                              TiledMmaFamily(),   TiledGradientFamily(),   SeparableFamily(),
+                              PairFamily()};
   return *families;
 }
 
@@ -53,6 +54,19 @@ Gpu Gpu::Of(const Environment& environment) {
   int64_t kib = capability[0] >= 9 && capability[0] <= 11 ? 228 : 100;
   if (capability == Version{8, 0, 0} || capability == Version{8, 7, 0}) kib = 164;
   return {capability, environment.sm_count, kib * 1024};
+}
+
+bool IsStraight(const Problem& chain, int64_t filters) {
+  for (size_t i = 0; i < MemberCount(chain); ++i) {
+    const Problem& p = MemberOf(chain, i);
+    if (p.x_from != 1 || (p.residual_from != 0 && static_cast<size_t>(p.residual_from) <= i) ||
+        !p.prologue.empty() || p.k % filters != 0 || p.dtype == DType::kFloat8 ||
+        SizeOf(p.dtype) != SizeOf(chain.dtype) || p.n * Product(p.size) > INT32_MAX / 2 ||
+        (&p != &chain && p.statistics != Statistics::kNone)) {
+      return false;
+    }
+  }
+  return MemberOf(chain, 0).pad_value == 0;
 }
 
 Variant WithAddedParts(const Problem& problem, int64_t parts, Variant variant) {

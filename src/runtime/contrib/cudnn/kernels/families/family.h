@@ -27,9 +27,10 @@ struct TensorMapSpec {
   Dims upper = {};
   Dims steps = {};
   int64_t element_bytes = 2;  // Four is float32, which it rounds to TF32.
+  size_t member = 0;
 };
 
-inline constexpr size_t kMostTensorMaps = 2;
+inline constexpr size_t kMostTensorMaps = 3;
 inline constexpr size_t kMostFusedMembers = 3;
 
 using Constants = std::map<std::string, int64_t>;
@@ -111,7 +112,8 @@ const std::vector<Family>& Families();
 std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, const Gpu& gpu,
                                 Extents extents = Extents::kFixed);
 
-Family ChainFamily();
+Family SeparableFamily();
+Family PairFamily();
 Family DenseFamily();
 Family TiledFamily();
 Family TiledMmaFamily();
@@ -144,6 +146,14 @@ inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Whether a problem of rank 3 has no depth.
 inline bool IsPlanar(const Problem& p) { return p.size[0] + p.pad_before[0] + p.pad_after[0] == 1; }
+
+inline bool IsPointwise(const Problem& p) {
+  return p.groups == 1 && Product(p.filter) * Product(p.stride) == 1 && p.OutputSize() == p.size;
+}
+
+/// Whether each member reads the result before and nothing else from within, has no prologue, and
+/// has a multiple of this many filters. Their types must be of one size, and x's padding zeros.
+bool IsStraight(const Problem& chain, int64_t filters);
 
 /// How far `outputs` neighbouring outputs reach along an axis of x.
 inline int64_t Reach(const Problem& p, size_t axis, int64_t outputs) {

@@ -28,9 +28,15 @@ struct Cubin {
 };
 
 std::string EpilogueType(const FlatEpilogue& epilogue) {
-  std::string text = Concat("FixedEpilogue<", static_cast<int>(epilogue.output), ", ",
-                            InfoOf(epilogue.out_dtype).kernel_name);
-  for (int i = 0; i < epilogue.step_count; ++i) {
+  std::string output(InfoOf(epilogue.out_dtype).kernel_name);
+  int count = epilogue.step_count;
+  const StepKind last = count > 0 ? epilogue.steps.at(count - 1).kind : StepKind::kBias;
+  if (SizeOf(epilogue.out_dtype) == 2 && (last == StepKind::kRelu || last == StepKind::kRelu6)) {
+    output = Concat("Clamped<", output, ", ", last == StepKind::kRelu ? 0 : 6, ">");
+    --count;
+  }
+  std::string text = Concat("FixedEpilogue<", static_cast<int>(epilogue.output), ", ", output);
+  for (int i = 0; i < count; ++i) {
     const FlatEpilogue::FlatStep& step = epilogue.steps.at(i);
     const auto kind = static_cast<int>(step.kind);
     uint32_t bits = 0;

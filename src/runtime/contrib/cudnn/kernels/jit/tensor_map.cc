@@ -74,9 +74,9 @@ CUtensorMap TensorMap::For(const Operands& operands) const {
   static auto* const replace =
       DriverFunction<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
   const int gap = operands.gaps[spec_.role];
-  if (gap > 0) return Encode(spec_.WithGap(gap), operands[spec_.role]);
+  if (gap > 0) return Encode(spec_.WithGap(gap), operands.At({spec_.member, spec_.role}));
   CUtensorMap map = map_;
-  CheckDriver(replace(&map, operands[spec_.role]));
+  CheckDriver(replace(&map, operands.At({spec_.member, spec_.role})));
   return map;
 }
 

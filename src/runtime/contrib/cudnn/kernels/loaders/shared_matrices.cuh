@@ -7,18 +7,20 @@
 
 namespace tvm_cudnn::kernel {
 
-/// A block starts to copy kRows rows of kBytes to shared memory, kPiece bytes at a time.
-/// `offset_of(row, byte)` says where a piece lies in `source`, or is negative for zeros.
-template <int kThreads, int kRows, int kBytes, int kPiece, typename Offset>
-__device__ void CopyRows(unsigned target, int pitch, const void* source, const Offset& offset_of) {
+/// A block starts to copy kRows rows of kBytes to shared memory, kPiece bytes at a time, where the
+/// rows are kPitch apart and their slots kSlotPitch. `offset_of(row, byte)` says where a piece lies
+/// in `source`, or is negative for zeros.
+template <int kThreads, int kRows, int kBytes, int kPiece, int kPitch, int kSlotPitch = 16,
+          typename Offset>
+__device__ void CopyRows(unsigned target, const void* source, const Offset& offset_of) {
   constexpr int kAcross = kBytes / kPiece;
 #pragma unroll 4
   for (int first = 0; first < kRows * kAcross; first += kThreads) {
     const unsigned piece = first + threadIdx.x;
     if (kRows * kAcross % kThreads != 0 && piece >= kRows * kAcross) break;
-    const int row = piece / kAcross, byte = piece % kAcross * kPiece;
-    const long long offset = offset_of(row, byte);
-    CpAsync<kPiece>(target + row * pitch + byte,
+    const unsigned row = piece / kAcross, byte = piece % kAcross * kPiece;
+    const auto offset = offset_of(row, byte);
+    CpAsync<kPiece>(target + row * kPitch + byte / 16 * kSlotPitch + byte % 16,
                     static_cast<const char*>(source) + (offset < 0 ? 0 : offset),
                     offset < 0 ? 0 : kPiece);
   }

@@ -50,6 +50,20 @@ __device__ inline unsigned Narrow(BFloat16, float first, float second) {
 #endif
 }
 
+template <typename Type, int kMost>
+__device__ unsigned Narrow(Clamped<Type, kMost>, float first, float second) {
+  unsigned word;
+  const unsigned most = Narrow(Type(), kMost, kMost);
+  if constexpr (kSame<Type, Float16>) {
+    asm("cvt.rn.relu.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+    if (kMost > 0) asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(word) : "r"(most));
+  } else {
+    asm("cvt.rn.relu.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+    if (kMost > 0) asm("min.NaN.bf16x2 %0, %0, %1;" : "+r"(word) : "r"(most));
+  }
+  return word;
+}
+
 /// The tensor cores would cut the bits off, which biases every product towards zero.
 __device__ inline unsigned RoundToTf32(unsigned word) {
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));

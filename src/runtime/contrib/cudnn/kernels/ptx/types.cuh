@@ -16,6 +16,11 @@ struct Float16 : Float<Float16, unsigned short> {};
 struct BFloat16 : Float<BFloat16, unsigned short> {};
 struct Float8 : Float<Float8, unsigned char> {};
 
+/// A 16-bit output that is clamped to 0 and, unless that is 0, kMost. The conversion does it for
+/// less.
+template <typename Type, int kMost>
+struct Clamped : Type {};
+
 template <bool kSigned>
 struct Byte {
   using Bits = unsigned char;

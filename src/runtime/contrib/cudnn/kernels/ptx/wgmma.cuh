@@ -20,6 +20,10 @@ __device__ inline unsigned long long Advanced(unsigned long long descriptor, uns
   return descriptor >> 32 << 32 | (static_cast<unsigned>(descriptor) + units);
 }
 
+__device__ inline void WarpgroupSync(int warpgroup) {
+  asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+}
+
 __device__ inline void WgmmaFence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void WgmmaCommit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");

@@ -1,0 +1,123 @@
+"""Prologues, statistics and chains in compiled models, against TVM's own build in float32."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
+
+import emulator
+from graphs import batch_norm, cuda_target, emit, graph, random, run, run_on, weight
+from tvm.relax import op
+
+from tvm_cudnn.relax import offload_report, to_float16
+
+DEVICES = pytest.mark.parametrize(
+    "device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+
+
+def conv(x, filters, taps=1, groups=1):
+    x = emit(x)
+    seed = int("0" + "".join(filter(str.isdigit, x.name)))  # The builder numbers its variables.
+    w = weight(filters, int(x.ty.shape[1]) // groups, taps, taps, seed=seed, dtype=x.ty.dtype)
+    bias = weight(filters, 1, 1, seed=seed, dtype=x.ty.dtype)
+    return emit(op.nn.conv2d(x, w, padding=taps // 2, groups=groups) + bias)
+
+
+def norm(x, groups):
+    x = emit(x)
+    gamma, beta = (weight(int(x.ty.shape[1]), seed=seed, dtype=x.ty.dtype) for seed in (1, 2))
+    return emit(op.nn.group_norm(x, gamma, beta, groups, 1, [2, 3]))
+
+
+def inverted_residual(x):
+    wide = op.clip(conv(op.clip(conv(x, 48), 0, 6), 48, 3, groups=48), 0, 6)
+    return conv(wide, 16) + x
+
+
+def bottlenecks(x):
+    x = emit(op.nn.relu(conv(conv(x, 8, 3), 32)))
+    return op.nn.relu(conv(conv(op.nn.relu(conv(x, 8)), 8, 3), 32) + x)
+
+
+def read_in_between(x):
+    wide = conv(x, 32)
+    pooled = emit(op.nn.max_pool2d(wide, 3, 1, 1))
+    return conv(conv(wide, 8), 32, 3) * pooled
+
+
+def excited(x):
+    x = emit(op.nn.silu(conv(op.nn.silu(conv(x, 32)), 32, 3, groups=32)))
+    gate = op.sigmoid(conv(op.nn.relu(conv(op.mean(x, [2, 3], keepdims=True), 8)), 32))
+    return conv(x * gate, 16)
+
+
+def normalized(x):
+    x = conv(x, 32, 3)
+    return conv(op.nn.silu(norm(conv(op.nn.silu(norm(x, 4)), 32), 32)), 32) + x
+
+
+def norm_of_a_concatenation(x):
+    return conv(op.nn.relu(norm(op.concat([x, conv(x, 16, 3)], 1), 8)), 16)
+
+
+def dense_block(x):
+    parts = [x]
+    for count in (1, 2, 3):
+        joined = emit(op.concat(parts, 1))
+        parts.append(conv(op.nn.relu(batch_norm(joined, 16 * count)), 16, 3))
+    return op.concat(parts, 1)
+
+
+def sum_before_an_activation(x):
+    return conv(op.nn.relu(op.nn.max_pool2d(x, 3, 1, 1) + x), 16, 3)
+
+
+def fusions_in(mod):
+    texts = [call.problem(int) for call in offload_report(mod).calls]
+    return [sum(text.count(word) for text in texts) for word in (" | ", "prologue=", "statistics=")]
+
+
+def model(block, x):
+    return graph(lambda x: conv(block(conv(x, 16, 3)), 4, 3), x)
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("block", "size", "fusions"),
+    [
+        (inverted_residual, 12, [2, 0, 0]),
+        (bottlenecks, 12, [1, 0, 0]),
+        (read_in_between, 12, [0, 0, 0]),
+        (excited, 96, [1, 1, 1]),
+        (normalized, 128, [0, 2, 2]),
+        (norm_of_a_concatenation, 128, [0, 1, 0]),
+        (dense_block, 48, [0, 3, 0]),
+        (sum_before_an_activation, 48, [0, 0, 0]),
+    ],
+)
+def test_a_block_fuses_and_keeps_its_result(device, block, size, fusions):
+    (x,) = random((2, 3, size, size))
+    x[1] += 2  # So that the samples' statistics differ.
+    mod = to_float16(model(block, x))
+    assert fusions_in(mod) == fusions
+    got = emulator.run(mod, x) if device == "emulated" else run_on(device, mod, x)
+    want = run(model(block, x), x)
+    np.testing.assert_allclose(got, want, rtol=0, atol=5e-3 * np.abs(want).max(), equal_nan=False)
+
+
+def test_the_report_lists_each_member_and_the_workload_the_chain():
+    report = offload_report(to_float16(model(inverted_residual, *random((2, 3, 12, 12)))))
+    assert [call.fused for call in report.offloaded[1:4]] == [
+        "bias+relu6",
+        "bias+relu6",
+        "bias+residual",
+    ]
+    assert "Chains among them: 1" in str(report)
+    assert [line.count("|") for line in report.workload().splitlines()] == [0, 2, 0]
+
+
+def test_other_gpus_keep_their_generated_kernels():
+    mod = to_float16(model(excited, *random((2, 3, 96, 96))))
+    with cuda_target("cudnn", arch="sm_80"):
+        assert fusions_in(mod) == [1, 0, 0]
