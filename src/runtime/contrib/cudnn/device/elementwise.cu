@@ -67,7 +67,7 @@ struct Planes {
 };
 
 template <typename Real, int kCount>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+__global__ void __launch_bounds__(kBlockThreads, 3)
     Epilogue(const __grid_constant__ FlatEpilogue epilogue,
              const __grid_constant__ MemberOperands operands, Planes planes, Sums sums,
              const __grid_constant__ std::optional<FlatConvolution> origin) {

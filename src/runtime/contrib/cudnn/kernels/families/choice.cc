@@ -10,9 +10,10 @@ namespace tvm_cudnn {
 namespace {
 
 // Compiling is most of a first call, and estimates are rarely further off than these margins.
-constexpr double kMargin = 3;
+constexpr double kMargin = 1.7;
 constexpr double kGeneralMargin = 1.25;  // Where another family leads.
 constexpr int kMostGeneral = 5;
+constexpr int kMostTrailingGeneral = 2;
 
 constexpr int64_t kMostStemChannels = 4;
 constexpr int64_t kFewestBandedTaps = 121;
@@ -69,7 +70,9 @@ std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extent
   const auto is_general = [](const Choice& choice) { return choice.family->general; };
   const std::vector<Choice> direct =
       rewritten_from != nullptr ? Native(*rewritten_from, gpu, extents) : std::vector<Choice>();
-  int general_left = std::any_of(direct.begin(), direct.end(), is_general) ? 0 : kMostGeneral;
+  int general_left = std::any_of(direct.begin(), direct.end(), is_general) ? 0
+                     : is_general(quickest)                                ? kMostGeneral
+                                                                           : kMostTrailingGeneral;
   std::vector<Choice> contenders;
   for (const Choice& choice : all) {
     const double margin = is_general(choice) && !is_general(quickest) ? kGeneralMargin : kMargin;

@@ -212,7 +212,7 @@ class Separable {
   /// Calls `body(task)` for each of this warp's share.
   template <int kTasks, typename Body>
   __device__ static void ForEachTask(const Body& body) {
-#pragma unroll(kTasks <= 2 * kWarps && kRows <= 7 ? 2 : 1)
+#pragma unroll(kTasks <= 2 * kWarps && kRows * Middle::kTaps <= 63 ? 2 : 1)
     for (int turn = 0; turn < kTasks; turn += kWarps) {
       const unsigned task = turn + threadIdx.x / 32;
       if (kTasks % kWarps == 0 || task < kTasks) body(task);
