@@ -55,6 +55,14 @@ target_link_libraries(tvm_cudnn_cuda
   PUBLIC tvm_cudnn ${CUDNN_LIBRARY} CUDA::cudart_static PRIVATE CUDA::cublasLt CUDA::nvrtc)
 target_compile_options(tvm_cudnn_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 
+# Compiles kernels beside the caller's process.
+add_executable(tvm_cudnn_compiler ${SOURCES}/kernels/jit/compiler/main.cc ${SOURCES}/kernels/jit/cubin.cc)
+target_include_directories(tvm_cudnn_compiler PRIVATE include ${SOURCES})
+target_link_libraries(tvm_cudnn_compiler PRIVATE CUDA::nvrtc)
+set_target_properties(tvm_cudnn_compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+add_dependencies(tvm_cudnn_cuda tvm_cudnn_compiler)
+install(TARGETS tvm_cudnn_compiler RUNTIME DESTINATION tvm_cudnn/lib)
+
 # The peers and instruments, which benchmark.cc loads for its caller.
 file(GLOB bench_sources CONFIGURE_DEPENDS ${SOURCES}/bench/*.cc)
 add_library(tvm_cudnn_bench SHARED ${bench_sources})

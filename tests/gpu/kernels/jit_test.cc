@@ -7,6 +7,7 @@
 #include "emulated_plan.h"
 #include "gpu_test.h"
 #include "kernels/families/choice.h"
+#include "kernels/jit/compiler_process.h"
 #include "kernels/jit/program.h"
 #include "kernels/jit/source.h"
 #include "problem/chain.h"
@@ -67,6 +68,15 @@ TEST_P(KernelCompilationTest, IsRightWhenEmulated) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, KernelCompilationTest, testing::ValuesIn(Cases()), CaseName);
+
+TEST(KernelSources, AnotherProcessGivesACubinOrNothing) {
+  const std::vector<EmbeddedFile> headers = {{"seven.h", "constexpr int kSeven = 7;"}};
+  const std::string source = "#include \"seven.h\"\n__global__ void Set(int* x) { *x = kSeven; }";
+  const auto cubin = CompileInAnotherProcess(source, headers, {"-arch=sm_90", "-std=c++17"});
+  ASSERT_TRUE(cubin.has_value());
+  EXPECT_THAT(cubin.value_or(""), testing::AllOf(kIsCubin, testing::HasSubstr("Set")));
+  EXPECT_EQ(CompileInAnotherProcess(source, {}, {"-arch=sm_90"}), std::nullopt);
+}
 
 TEST(KernelSources, EachStandsAlone) {
   for (const char* folder : {"ptx", "loaders", "mainloops", "families"}) {

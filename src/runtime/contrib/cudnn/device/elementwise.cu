@@ -33,12 +33,12 @@ template <int kCount>
 __device__ __forceinline__ void SumAgainAndFinish(const FlatConvolution& convolution,
                                                   const FlatEpilogue& epilogue,
                                                   const MemberOperands& operands, const void* sums,
-                                                  kernel::Strided<kCount> at) {
+                                                  int64_t first, int64_t step, int64_t last) {
   const auto* left = static_cast<const __half*>(operands[convolution.inputs[0]]);
   const auto* right = static_cast<const __half*>(operands[convolution.inputs[1]]);
 #pragma unroll 1
-  for (int each = 0; each < (at.last + 1) * kCount; ++each) {
-    const int64_t offset = at[each / kCount] + each % kCount;
+  for (int each = 0; first + each / kCount * step <= last; ++each) {
+    const int64_t offset = first + each / kCount * step + each % kCount;
     float sum = __half2float(static_cast<const __half*>(sums)[offset]);
     if (isinf(sum)) {
       sum = 0;
@@ -49,6 +49,17 @@ __device__ __forceinline__ void SumAgainAndFinish(const FlatConvolution& convolu
     kernel::AnyEpilogue{epilogue}.FinishAt(operands, offset, sum);
   }
 }
+
+// Exact below 2^50, in a tenth of the instructions of an integer division.
+struct Divisor {
+  explicit Divisor(int64_t value = 1) : inverse(1 / static_cast<double>(value)) {}
+
+  __device__ int64_t Into(int64_t number) const {
+    return static_cast<int64_t>((static_cast<double>(number) + 0.5) * inverse);
+  }
+
+  double inverse;
+};
 
 // The output as planes: a sample's channel, or channels last a sample or the whole. A thread's
 // vectors lie `step` apart in one of them, and have the same channels.
@@ -61,9 +72,12 @@ struct Planes {
                                  : epilogue.elements;
     step = (size / period + kVectors - 1) / kVectors * period;
     count = epilogue.elements / size;
+    by_step = Divisor(step);
+    by_channels = Divisor(epilogue.channels);
   }
 
   int64_t count, size, step;
+  Divisor by_step, by_channels;
 };
 
 template <typename Real, int kCount>
@@ -71,20 +85,25 @@ __global__ void __launch_bounds__(kBlockThreads, 3)
     Epilogue(const __grid_constant__ FlatEpilogue epilogue,
              const __grid_constant__ MemberOperands operands, Planes planes, Sums sums,
              const __grid_constant__ std::optional<FlatConvolution> origin) {
-  using Strided = kernel::Strided<kCount>;
   const int64_t index = (int64_t{blockIdx.x} * kBlockThreads + threadIdx.x) * kCount;
-  const int64_t plane = index / planes.step;
-  const int64_t within = index - plane * planes.step;
-  Strided at{plane * planes.size + within, planes.step, 0};
+  const int64_t plane = planes.by_step.Into(index);
+  const int64_t end = (plane + 1) * planes.size;
+  kernel::Places<kCount, kVectors> at{{index + plane * (planes.size - planes.step)}};
 #pragma unroll
-  for (int i = 1; i < kVectors; ++i) at.last += within + i * planes.step < planes.size ? 1 : 0;
+  for (int i = 1; i < kVectors; ++i) {  // One that does not exist repeats the one before.
+    const int64_t next = at.offsets[i - 1] + planes.step;
+    at.offsets[i] = next < end ? next : at.offsets[i - 1];
+  }
   const bool channels_last = epilogue.channel_stride == 1;
-  const int64_t row = (channels_last ? at.first : plane) / epilogue.channels;
-  const int64_t channel = (channels_last ? at.first : plane) - row * epilogue.channels;
+  const int64_t number = channels_last ? at.offsets[0] : plane;
+  const int64_t row = planes.by_channels.Into(number);
   const int64_t sample = !epilogue.per_sample ? 0 : channels_last ? plane : row;
-  Strided from = at;
-  if (sums.gap != 0)
-    from = {at.first + row * sums.gap, at.step + at.step / epilogue.channels * sums.gap, at.last};
+  const kernel::Places<kCount, 1> channel{{number + (sample - row) * epilogue.channels}};
+  auto from = at;
+  if (sums.gap != 0) {
+#pragma unroll
+    for (long long& offset : from.offsets) offset += planes.by_channels.Into(offset) * sums.gap;
+  }
 
   kernel::SyncGridDependency();
   if (plane >= planes.count) return;
@@ -95,14 +114,13 @@ __global__ void __launch_bounds__(kBlockThreads, 3)
       bool overflowed = false;
 #pragma unroll
       for (const float value : values) overflowed |= isinf(value);
-      if (overflowed) return SumAgainAndFinish(*origin, epilogue, operands, sums.data, at);
+      if (overflowed)
+        return SumAgainAndFinish<kCount>(*origin, epilogue, operands, sums.data, at.offsets[0],
+                                         planes.step, at.offsets[kVectors - 1]);
     }
   }
   kernel::Finish<1, kVectors * kCount>(
-      kernel::AnyEpilogue{epilogue}, operands,
-      [&](const auto& body) {
-        body(0, at, Strided{sample * epilogue.channels + channel, 0, 0});
-      },
+      kernel::AnyEpilogue{epilogue}, operands, [&](const auto& body) { body(0, at, channel); },
       [&](int, int i) { return values[i]; });
 }
 

@@ -7,39 +7,42 @@
 
 namespace tvm_cudnn::kernel {
 
-/// The places of several vectors of kCount elements. Those past the `last` repeat it.
-template <int kCount>
-struct Strided {
-  __device__ long long operator[](int vector) const { return first + min(vector, last) * step; }
-
-  long long first, step;
-  int last;
+/// The places of several vectors of kCount elements.
+template <int kCount, int kVectors>
+struct Places {
+  long long offsets[kVectors];
 };
 
-template <typename Operands, int kCount>
-__device__ __forceinline__ Strided<kCount> OffsetIn(const Operands&, Role, Strided<kCount> at) {
+template <typename Operands, int kCount, int kVectors>
+__device__ __forceinline__ auto OffsetIn(const Operands&, Role,
+                                         const Places<kCount, kVectors>& at) {
   return at;
 }
 
-template <int kCount, typename Real, int kAll>
-__device__ __forceinline__ void LoadValues(AnyType type, const void* data, Strided<kCount> at,
+/// If there are more values than that, they repeat.
+template <int kCount, int kVectors, typename Real, int kAll>
+__device__ __forceinline__ void LoadValues(AnyType type, const void* data,
+                                           const Places<kCount, kVectors>& at,
                                            Real (&values)[kAll]) {
   constexpr int kLength = kAll < kCount ? kAll : kCount;
   type.Visit([&](auto tag) {
 #pragma unroll
-    for (int i = 0; i < kAll / kLength; ++i) {
-      LoadValues(tag, data, at[i], reinterpret_cast<Real(*)[kLength]>(values)[i]);
+    for (int i = 0; i < kVectors; ++i) {
+      LoadValues(tag, data, at.offsets[i], reinterpret_cast<Real(*)[kLength]>(values)[i]);
     }
   });
+#pragma unroll
+  for (int i = kVectors * kLength; i < kAll; ++i) values[i] = values[i - kVectors * kLength];
 }
 
-template <int kCount, typename Real, int kAll>
-__device__ __forceinline__ void StoreAt(void* data, Strided<kCount> at,
-                                        const AnyPack<Real, kAll>& pack) {
+template <int kCount, int kVectors, typename Real>
+__device__ __forceinline__ void StoreAt(void* data, const Places<kCount, kVectors>& at,
+                                        const AnyPack<Real, kCount * kVectors>& pack) {
   pack.type.Visit([&](auto tag) {
 #pragma unroll
-    for (int i = 0; i < kAll / kCount; ++i) {
-      StoreAt(data, at[i], Round(tag, reinterpret_cast<const Real(*)[kCount]>(pack.values)[i]));
+    for (int i = 0; i < kVectors; ++i) {
+      StoreAt(data, at.offsets[i],
+              Round(tag, reinterpret_cast<const Real(*)[kCount]>(pack.values)[i]));
     }
   });
 }

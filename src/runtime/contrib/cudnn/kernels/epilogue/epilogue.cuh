@@ -29,11 +29,11 @@ template <typename Step, typename Operands, typename Offset, typename Channel, t
           int kCount>
 __device__ __forceinline__ void Apply(const Step& step, const Operands& operands, Offset offset,
                                       Channel channel, bool one_channel, Real (&values)[kCount]) {
-  const bool per_channel = step.role != Role::kResidual;
   Real others[kCount];
-  if (step.has_operand && !(per_channel && one_channel)) {
-    LoadValues(step.type, operands[step.role],
-               per_channel ? channel : OffsetIn(operands, Role::kResidual, offset), others);
+  if (step.role == Role::kResidual) {
+    LoadValues(step.type, operands[step.role], OffsetIn(operands, Role::kResidual, offset), others);
+  } else if (step.has_operand && !one_channel) {
+    LoadValues(step.type, operands[step.role], channel, others);
   } else {
     Real one[1] = {static_cast<Real>(step.number)};
     if (step.has_operand) LoadValues(step.type, operands[step.role], channel, one);

@@ -15,6 +15,8 @@ constexpr double kGeneralMargin = 1.25;  // Where another family leads.
 constexpr int kMostGeneral = 5;
 constexpr int kMostTrailingGeneral = 2;
 
+constexpr int kMostFused = 3;
+constexpr int64_t kFewestSummarized = 1 << 23;  // A pass over fewer finds them in the L2 cache.
 constexpr int64_t kMostStemChannels = 4;
 constexpr int64_t kFewestBandedTaps = 121;
 
@@ -41,6 +43,22 @@ const Choice& Quickest(const std::vector<Choice>& choices) {
   return *std::min_element(choices.begin(), choices.end(), [](const Choice& a, const Choice& b) {
     return EstimateOf(a) < EstimateOf(b);
   });
+}
+
+// Whether a fused kernel may beat the members' own plans, or with `surely` is all but certain to.
+bool Gains(const Problem& p, const Choice& choice, bool surely) {
+  if (!choice.family->general) return EstimateOf(choice) < UnfusedUs(p) * (surely ? 0.85 : 1.3);
+  const auto elements = [&](Role role) { return Describe(p, role).elements(); };
+  if (p.prologue.empty()) return !surely && elements(OutputOf(p)) >= kFewestSummarized;
+  return !surely || elements(InputsOf(p.pass)[0]) >= (Product(p.filter) == 1 ? 3 : 16) * 1'000'000;
+}
+
+// The few variants of a composite problem, or of a depthwise one on tensor cores, that look best.
+bool IsAmongFew(const Problem& p, const Choice& choice, const std::vector<Choice>& all) {
+  const auto is_ahead = [&](const Choice& other) { return EstimateOf(other) < EstimateOf(choice); };
+  const bool is_fused = !p.earlier.empty() || !p.prologue.empty();
+  return std::count_if(all.begin(), all.end(), is_ahead) < (is_fused ? kMostFused : 2) &&
+         (!IsComposite(p) || Gains(p, choice, /*surely=*/false));
 }
 
 // A middling size stands for all, so that every size of a layer takes the same variant.
@@ -77,6 +95,9 @@ std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extent
   for (const Choice& choice : all) {
     const double margin = is_general(choice) && !is_general(quickest) ? kGeneralMargin : kMargin;
     if (choice.variant.estimate_us.value_or(0) > margin * EstimateOf(quickest)) continue;
+    if ((IsComposite(problem) || choice.family->name == "separable") &&
+        !IsAmongFew(problem, choice, all))
+      continue;
     if (!is_general(choice) || general_left-- > 0) contenders.push_back(choice);
   }
   return contenders;
@@ -85,7 +106,10 @@ std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extent
 std::optional<Choice> FavouriteFor(const Problem& problem, const Gpu& gpu, Extents extents) {
   const std::vector<Choice> all = Native(problem, gpu, extents);
   if (all.empty()) return std::nullopt;
-  if (IsComposite(problem)) return std::nullopt;
+  if (IsComposite(problem)) {
+    const bool gains = IsHopper(gpu) && Gains(problem, Quickest(all), /*surely=*/true);
+    return gains ? std::optional(Quickest(all)) : std::nullopt;
+  }
   const bool fixed = extents == Extents::kFixed;
   if (problem.IsDepthwise()) {
     return fixed && IsHopper(gpu) && Product(problem.filter) >= kFewestBandedTaps ? Quickest(all)

@@ -63,7 +63,26 @@ double EstimateUs(const Problem& problem, const Gpu& gpu, const Launch& launch,
       6.6e-6 * real(tile.loaded_bytes) + 2.4e-5 * outputs + (tile.vector == 1 ? 1e-4 * turns : 0) +
       1.06e-3 * real(tile.gathered) / std::sqrt(real(tile.gatherers * launch.blocks_per_sm));
   const double start_us = 2.35 + 1e-5 * real(tile.kept_bytes) * resident;
-  return start_us + std::hypot(tiles * compute_us, tiles * traffic_us, MemoryUs(problem));
+  Problem steps;
+  steps.epilogue = problem.prologue;
+  const double prologue_us = real(tile.prologue_slots) *
+                             (4e-4 + 0.9e-4 * EpilogueInstructions(steps)) / std::sqrt(resident);
+  return start_us + std::hypot(tiles * compute_us, tiles * std::hypot(traffic_us, prologue_us),
+                               MemoryUs(problem));
+}
+
+double UnfusedUs(const Problem& problem) {
+  double total = 0;
+  for (size_t i = 0; i < MemberCount(problem); ++i) {
+    const Problem p = PartOf(problem, i, 1);
+    const auto outputs = static_cast<double>(Describe(p, OutputOf(p)).elements());
+    const double products_per_us =
+        p.IsDepthwise() ? 1.1e7 : 7e8 / static_cast<double>(SizeOf(p.dtype));
+    total += std::hypot(4.2, 1.1 * MemoryUs(p),
+                        outputs * static_cast<double>(SumLength(p)) / products_per_us);
+    if (p.statistics != Statistics::kNone) total += std::hypot(3, outputs * 8e-7);
+  }
+  return total;
 }
 
 double LibraryUs(const Problem& problem) {

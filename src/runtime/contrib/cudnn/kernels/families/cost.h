@@ -16,6 +16,7 @@ struct TileWork {
   int64_t gathered = 0;  // Loads and stores by threads, and how many threads share them.
   int64_t gatherers = 1;
   bool turned = false;  // Whether the sums go through shared memory.
+  int64_t prologue_slots = 0;
 };
 
 /// To move each operand once.
@@ -31,6 +32,9 @@ double EstimateUs(const Problem& problem, const Gpu& gpu, const Launch& launch,
 
 /// The same for a library's kernel that suits the problem well.
 double LibraryUs(const Problem& problem);
+
+/// The same for a composite problem, with a launch for each member and for statistics.
+double UnfusedUs(const Problem& problem);
 
 }  // namespace tvm_cudnn
 

@@ -125,7 +125,8 @@ double EstimateOf(const TiledView& view, const Gpu& gpu, const Variant& variant)
                       the("kWgmma") != 0,
                       launch.maps.empty() ? slots * (loads + 2) : 0,
                       the("kLoaders"),
-                      view.turned};
+                      view.turned,
+                      view.problem.prologue.empty() ? 0 : slots};
   const double packing_us =
       the("kFollowsPack") != 0 ? 0.45 + 1e-6 * static_cast<double>(variant.packed_bytes) : 0;
   constexpr double kLongerStartUs = 1;

@@ -1,8 +1,10 @@
 #include "kernels/jit/source.h"
 
 #include <algorithm>
+#include <mutex>
 
-#include "kernels/jit/cubin.h"
+#include "kernels/jit/compiler_process.h"
+#include "support/per_process.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -66,8 +68,14 @@ std::string CompileKernel(const std::string& source, const Version& compute_capa
                           bool needs_wgmma) {
   const std::string architecture =
       Concat("-arch=sm_", compute_capability[0], compute_capability[1], needs_wgmma ? "a" : "");
-  return CompileToCubin(source, Files(),
-                        {architecture, "-std=c++17", "-default-device", "-minimal"});
+  const std::vector<std::string> options = {architecture, "-std=c++17", "-default-device",
+                                            "-minimal"};
+  struct Compiler : std::mutex {};
+  const std::unique_lock own(PerProcess<Compiler>(), std::try_to_lock);
+  if (!own) {
+    if (auto cubin = CompileInAnotherProcess(source, Files(), options)) return *std::move(cubin);
+  }
+  return CompileToCubin(source, Files(), options);
 }
 
 }  // namespace tvm_cudnn
