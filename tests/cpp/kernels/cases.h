@@ -196,7 +196,7 @@ inline std::vector<Case> Cases() {
         "prologue=leaky_relu(0.1)"},
        {"tiled_mma",
         "n=2 c=3 k=20 size=41x45 filter=3x3 layout=NHWC statistics=mean statistics_dtype=float16"},
-       {"separable", "n=3 c=24 k=144 size=19x23 filter=1" + half + then +
+       {"separable", "n=70 c=24 k=144 size=27x31 filter=1" + half + then +
                          "k=144 groups=144 filter=3 pad=1" + then +
                          "k=24 filter=1 epilogue=bias+residual residual=0"},
        {"separable", "n=2 c=20 k=72 size=21x18 filter=1 layout=NHWC dtype=bfloat16" + then +

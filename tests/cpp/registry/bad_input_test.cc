@@ -69,6 +69,9 @@ class PackedFunctions : public testing::Test {
         {upstream + "exists", {}},
         {"tvm_cudnn.attention", {"scale=0.5", &a_.dl, &b_.dl, &b_.dl, &a_.dl, &out_.dl}},
         {"tvm_cudnn.choose_plans", {"n=1 c=3 k=3 size=3x3 filter=3x3", &a_.dl}},
+        {"tvm_cudnn.chain.forward",
+         {"n=3 c=3 k=3 size=3x3 filter=3 pad=1 | k=3 filter=3 pad=1", &a_.dl, &b_.dl, &b_.dl,
+          &out_.dl}},
         {"tvm_cudnn.prepare", {&b_.dl}},
         {"tvm_cudnn.matmul", {&a_.dl, &b_.dl, &out_.dl}},
         {"tvm_cudnn.deploy.register_kernel_compiler", {}}};

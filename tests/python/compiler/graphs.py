@@ -115,8 +115,9 @@ def operations(mod):
         if not isinstance(node, relax.Call) or not isinstance(node.op, tvm.ir.Op):
             return
         if node.op.name == "relax.call_dps_packed":
-            spec = dict(field.split("=") for field in node.args[1].fields[0].value.split())
-            names.append("plugin:" + spec.get("epilogue", ""))
+            for member in node.args[1].fields[0].value.split("|"):
+                spec = dict(field.split("=") for field in member.split())
+                names.append("plugin:" + spec.get("epilogue", ""))
         else:
             names.append(node.op.name.rpartition(".")[2])
 

@@ -107,9 +107,10 @@ std::vector<Variant> VariantsOf(const Family& family, const Problem& problem, co
   for (size_t i = 0; i < MemberCount(p); ++i) {
     if (!TakesTypes(family, MemberOf(p, i)) || !FitsIntIndices(MemberOf(p, i))) return {};
   }
-  const int64_t room = family.instruction == Family::kWgmma || family.scope != Family::kPlain
-                           ? gpu.shared_bytes_per_sm - kReservedSharedBytes
-                           : kPortableSharedBytes;
+  const int64_t room =
+      family.instruction == Family::kWgmma || family.general || family.scope == Family::kChains
+          ? gpu.shared_bytes_per_sm - kReservedSharedBytes
+          : kPortableSharedBytes;
   const auto fits = [&](const Launch& launch) {
     return launch.shared_bytes <= room && launch.blocks * launch.threads <= INT32_MAX;
   };

@@ -26,16 +26,14 @@ struct Shape {
   int64_t pixels;  // In a tile, at most.
 };
 
-constexpr std::array<Shape, 10> kShapes = {{{8, 32, 448},
-                                            {8, 32, 256},
-                                            {8, 64, 256},
-                                            {8, 32, 128},
-                                            {8, 64, 128},
-                                            {4, 32, 128},
-                                            {16, 64, 256},
-                                            {16, 128, 112},
-                                            {8, 64, 64},
-                                            {16, 128, 32}}};
+constexpr std::array<Shape, 8> kShapes = {{{8, 32, 448},
+                                           {8, 32, 128},
+                                           {4, 32, 128},
+                                           {8, 64, 256},
+                                           {8, 64, 64},
+                                           {16, 64, 256},
+                                           {16, 128, 112},
+                                           {16, 128, 32}}};
 
 // Those of a problem that the kernel has, and null for the others.
 struct Members {
