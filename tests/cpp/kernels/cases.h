@@ -202,19 +202,18 @@ inline std::vector<Case> Cases() {
        {"separable", "n=2 c=20 k=72 size=21x18 filter=1 layout=NHWC dtype=bfloat16" + then +
                          "k=72 groups=72 filter=5x3 stride=2x1 dilation=1x2 pad=2:1x2 flip=true" +
                          then + "k=104 filter=1 out_dtype=float32"},
-       {"separable", "n=2 c=40 k=40 groups=40 size=33x29 filter=3 stride=2 pad=1" + half + then +
-                         "k=16 filter=1"},
+       {"separable", "n=2 c=8 k=40 size=33x29 filter=1" + half + then +
+                         "k=40 groups=40 filter=3 stride=2 pad=1" + then + "k=16 filter=1"},
        {"separable", "n=2 c=16 k=136 size=17x15 filter=1" + half + then +
                          "k=136 groups=136 filter=5 pad=2 epilogue=bias+silu statistics=mean"},
-       {"separable",
-        "n=2 c=72 k=72 groups=72 size=203 filter=7 pad=3 layout=NWC dtype=float16 statistics=mean"},
+       {"separable", "n=2 c=32 k=72 size=203 filter=1 layout=NWC dtype=float16" + then +
+                         "k=72 groups=72 filter=7 pad=3"},
        {"pair", "n=3 c=40 k=160 size=33x21 filter=1 epilogue=bias+residual+gelu output=true" +
                     half + " | k=64 filter=1 epilogue=bias"},
        {"pair", "n=2 c=136 k=576 size=19x15 filter=1 layout=NHWC dtype=bfloat16" + then +
                     "k=160 filter=1 epilogue=bias+residual"},
        {"pair", "n=2 c=64 k=288 size=19x15 filter=1 layout=NHWC dtype=uint8 out_dtype=int8" +
                     bytes + "k=32 filter=1 epilogue=scale+bias"},
-       {"separable", "n=2 c=136 k=136 groups=136 size=29x31 filter=7 pad=3 epilogue=bias" + half},
        {"separable", "n=2 c=24 k=72 size=13x11 filter=1 layout=NHWC dtype=uint8" + bytes +
                          "k=72 groups=72 filter=3 pad=1 pad_value=3 out_dtype=int8" + bytes +
                          "k=40 filter=1 epilogue=scale+bias"}});

@@ -67,6 +67,8 @@ def _may_fuse(first: Layer, second: Layer) -> bool:
     kinds = _kind_of(first), _kind_of(second)
     if first.statistics is not None or "" in kinds or "pointwise" not in kinds:
         return False
+    if kinds[0] == "depthwise":
+        return bool(first.earlier)  # No kernel gains by starting at one.
     ends = (compat.extents_of(each)[-1] for each in (first.inputs[0], second.y))
     return "depthwise" in kinds or compat.extents_of(first.y)[-1] > max(ends)
 

@@ -20,7 +20,7 @@ def take_statistics(block: Block) -> None:
     for var in block.order:
         call = block.values.get(var)
         is_norm = groups_of(call) is not None
-        if not (is_norm or _is_global_average(call)):
+        if call is None or not (is_norm or _is_global_average(call)):
             continue
         layer = _layer_behind(block, call.args[0])
         if layer is None or layer.statistics is not None:
@@ -33,8 +33,8 @@ def take_statistics(block: Block) -> None:
         layer.statistics = relax.DataflowVar(compat.name_of(var), relax.TensorType(shape, dtype))
         layer.spec["statistics"] = "variance" if is_norm else "mean"
         if is_norm:
-            rows = (op.strided_slice(layer.statistics, [1], [i], [i + 1]) for i in range(2))
-            scale, shift = coefficients(block, call, *rows, before=var)
+            mean, variance = (op.strided_slice(layer.statistics, [1], [i], [i + 1]) for i in (0, 1))
+            scale, shift = coefficients(block, call, mean, variance, before=var)
             scaled = op.multiply(op.astype(layer.y, "float32"), scale)
             block.redefine(var, op.astype(op.add(scaled, shift), compat.dtype_of(var)))
         else:

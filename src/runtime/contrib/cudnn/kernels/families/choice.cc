@@ -47,18 +47,20 @@ const Choice& Quickest(const std::vector<Choice>& choices) {
 
 // Whether a fused kernel may beat the members' own plans, or with `surely` is all but certain to.
 bool Gains(const Problem& p, const Choice& choice, bool surely) {
-  if (!choice.family->general) return EstimateOf(choice) < UnfusedUs(p) * (surely ? 0.85 : 1.3);
+  if (!choice.family->general) {
+    return EstimateOf(choice) < (surely ? 0.85 * UnfusedUs(p) - 4 : 1.25 * UnfusedUs(p));
+  }
   const auto elements = [&](Role role) { return Describe(p, role).elements(); };
   if (p.prologue.empty()) return !surely && elements(OutputOf(p)) >= kFewestSummarized;
   return !surely || elements(InputsOf(p.pass)[0]) >= (Product(p.filter) == 1 ? 3 : 16) * 1'000'000;
 }
 
-// The few variants of a composite problem, or of a depthwise one on tensor cores, that look best.
+// The few variants of a composite problem that look best.
 bool IsAmongFew(const Problem& p, const Choice& choice, const std::vector<Choice>& all) {
   const auto is_ahead = [&](const Choice& other) { return EstimateOf(other) < EstimateOf(choice); };
   const bool is_fused = !p.earlier.empty() || !p.prologue.empty();
   return std::count_if(all.begin(), all.end(), is_ahead) < (is_fused ? kMostFused : 2) &&
-         (!IsComposite(p) || Gains(p, choice, /*surely=*/false));
+         Gains(p, choice, /*surely=*/false);
 }
 
 // A middling size stands for all, so that every size of a layer takes the same variant.
@@ -95,9 +97,7 @@ std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extent
   for (const Choice& choice : all) {
     const double margin = is_general(choice) && !is_general(quickest) ? kGeneralMargin : kMargin;
     if (choice.variant.estimate_us.value_or(0) > margin * EstimateOf(quickest)) continue;
-    if ((IsComposite(problem) || choice.family->name == "separable") &&
-        !IsAmongFew(problem, choice, all))
-      continue;
+    if (IsComposite(problem) && !IsAmongFew(problem, choice, all)) continue;
     if (!is_general(choice) || general_left-- > 0) contenders.push_back(choice);
   }
   return contenders;

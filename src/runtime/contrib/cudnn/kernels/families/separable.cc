@@ -16,7 +16,6 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr int64_t kMostTaps = 49;
-constexpr int64_t kFewestLoneTaps = 25;      // Below that, `grouped` is faster.
 constexpr int64_t kMostProjectionSums = 64;  // For each thread.
 constexpr int64_t kMostStripRows = 14;
 
@@ -35,13 +34,12 @@ constexpr std::array<Shape, 8> kShapes = {{{8, 32, 448},
                                            {16, 128, 112},
                                            {16, 128, 32}}};
 
-// Those of a problem that the kernel has, and null for the others.
 struct Members {
   const Problem* expand = nullptr;
   const Problem* slide = nullptr;
-  const Problem* project = nullptr;
-  int64_t size = 0;    // Of an element.
-  int64_t piece = 16;  // The bytes that every row's start is a multiple of.
+  const Problem* project = nullptr;  // Optional.
+  int64_t size = 0;                  // Of an element.
+  int64_t piece = 16;                // The bytes that every row's start is a multiple of.
   Dims outputs = {};
 };
 
@@ -61,15 +59,15 @@ std::optional<Members> MembersOf(const Problem& p) {
   m.expand = take(IsPointwise);
   m.slide = take(IsSliding);
   m.project = take(IsPointwise);
-  if (m.slide == nullptr || next != MemberCount(p) || m.piece < 4 || !IsStraight(p, 8))
+  if (m.expand == nullptr || m.slide == nullptr || next != MemberCount(p) || m.piece < 4 ||
+      !IsStraight(p, 8))
     return std::nullopt;
   const auto leaves_the_chip = [](const Problem& member) {
     return member.is_output || HasStep(member, StepKind::kResidual);
   };
   if (std::any_of(p.earlier.begin(), p.earlier.end(), leaves_the_chip) ||
       HasStep(*m.slide, StepKind::kResidual) ||
-      (m.project != nullptr && p.statistics != Statistics::kNone) ||
-      (!IsComposite(p) && Product(p.filter) < kFewestLoneTaps)) {
+      (m.project != nullptr && p.statistics != Statistics::kNone)) {
     return std::nullopt;
   }
   m.size = SizeOf(p.dtype);
@@ -102,13 +100,12 @@ class Block {
         columns_(columns),
         patch_rows_(Reach(*m.slide, 1, rows)),
         pitch_(CeilDiv(Reach(*m.slide, 2, columns), m.slide->stride[2]) * m.slide->stride[2]),
-        plane_slots_(CeilDiv(patch_rows_ * pitch_ - 2, 8) * 8 +
-                     2) {  // Four planes reach all the banks.
+        plane_slots_(CeilDiv(patch_rows_ * pitch_ - 2, 8) * 8 + 2) {
     const int64_t chunk = shape.chunk * m.size;
     bytes_[kExpanded] = plane_slots_ * chunk;
     bytes_[kFiltered] = rows * columns * (chunk + 16);
     bytes_[kSlideWeights] = chunk * Product(m.slide->filter);
-    if (m.expand != nullptr) PlanExpansion();
+    PlanExpansion();
     PlanStrips();
     if (m.project != nullptr) PlanProjection();
     for (size_t part = 0; part < bytes_.size(); ++part)
@@ -135,8 +132,7 @@ class Block {
   }
 
   Variant VariantWith(const Problem& p, const Gpu& gpu, int64_t chunks) const {
-    Constants constants = {{"kExpands", m_.expand != nullptr},
-                           {"kProjects", m_.project != nullptr},
+    Constants constants = {{"kProjects", m_.project != nullptr},
                            {"kChunk", shape_.chunk},
                            {"kBlockChunks", chunks},
                            {"kPiece", m_.piece},
@@ -181,9 +177,7 @@ class Block {
   }
 
   // What is copied while the chunk before is in use has two buffers.
-  bool IsCopied(size_t part) const {
-    return part > kFiltered || (part == kExpanded && m_.expand == nullptr);
-  }
+  static bool IsCopied(size_t part) { return part > kFiltered; }
   int64_t BytesOf(size_t part) const {
     return CeilDiv(bytes_.at(part) * (IsCopied(part) && m_.slide->k > shape_.chunk ? 2 : 1), 128) *
            128;
@@ -269,7 +263,8 @@ class Block {
 
   const Members& m_;
   Shape shape_;
-  int64_t rows_, columns_, patch_rows_, pitch_, plane_slots_;
+  int64_t rows_, columns_, patch_rows_, pitch_;
+  int64_t plane_slots_;  // Padded so that four planes reach all the banks.
   int64_t input_bytes_ = 32, expand_bands_ = 1, strip_rows_ = 1;
   int64_t project_across_ = 1, project_bands_ = 1, project_sets_ = 0;
   std::array<int64_t, kNames.size()> bytes_{};  // Of one buffer of each part.

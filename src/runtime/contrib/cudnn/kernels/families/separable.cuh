@@ -1,4 +1,4 @@
-// A depthwise layer, with the pointwise ones that may expand before it and project after it. A
+// A pointwise layer that expands, a depthwise one, and perhaps a pointwise one that projects. A
 // block takes a tile of pixels through the wide channels, a chunk at a time, all on mma.sync.
 //
 //     patch of x ── Expand ──> expanded patch ── Slide ──> filtered tile ── Project ──> sums
@@ -25,22 +25,20 @@ struct Either<false, A, B> {
   using Type = B;
 };
 
-/// The last member is the Config itself. Where a kind of member is missing, another stands in its
-/// place, and is not used.
+/// The last member is the Config itself.
 template <class Config>
 class Separable {
  public:
   __device__ static void Run(const Addresses& last, const Addresses& first,
                              const Addresses& previous) {
-    Separable(first, kProjects ? previous : last, last).RunTile();
+    Separable(first, previous, last).RunTile();
   }
   __device__ static void Run(const Addresses& last, const Addresses& first) {
-    Run(last, first, first);
+    Run(last, first, last);
   }
-  __device__ static void Run(const Addresses& only) { Run(only, only, only); }
 
  private:
-  static constexpr bool kExpands = Config::kExpands, kProjects = Config::kProjects;
+  static constexpr bool kProjects = Config::kProjects;
   using First = typename Config::First;
   using Middle = typename Either<kProjects, typename Config::Previous, Config>::Type;
   using Height = typename Middle::Height;
@@ -82,9 +80,7 @@ class Separable {
     return SharedAddress(SharedMemory<char>()) + offset + (chunk & 1) * bytes;
   }
   __device__ static unsigned Patch() { return At(Config::kPatchAt); }
-  __device__ static unsigned Expanded(int chunk) {
-    return At(Config::kExpandedAt, kExpands ? 0 : Config::kExpandedBytes, chunk);
-  }
+  __device__ static unsigned Expanded() { return At(Config::kExpandedAt); }
   __device__ static unsigned Filtered() { return At(Config::kFilteredAt); }
   __device__ static unsigned ExpandWeights(int chunk) {
     return At(Config::kExpandWeightsAt, Config::kExpandWeightsBytes, chunk);
@@ -126,25 +122,23 @@ class Separable {
 
   __device__ void RunTile() {
     PrefetchWeights<First, kThreads>(first_);
-    if constexpr (kExpands) PrefetchWeights<Middle, kThreads>(middle_);
+    PrefetchWeights<Middle, kThreads>(middle_);
     if constexpr (kProjects) PrefetchWeights<Config, kThreads>(last_);
     SyncGridDependency();
-    if constexpr (kExpands) {
-      CopyRows<kThreads, kPatchPixels, Config::kInputBytes, kPiece, Expansion::kPitch>(
-          Patch(), Image(), [&](int pixel, int byte) {
-            constexpr int kBytes = First::kChannels * kSize;
-            return byte < kBytes && InputPixel(pixel) >= 0 ? InputPixel(pixel) * kBytes + byte : -1;
-          });
-      CopyExpandWeights(0);
-    }
+    CopyRows<kThreads, kPatchPixels, Config::kInputBytes, kPiece, Expansion::kPitch>(
+        Patch(), Image(), [&](int pixel, int byte) {
+          constexpr int kBytes = First::kChannels * kSize;
+          return byte < kBytes && InputPixel(pixel) >= 0 ? InputPixel(pixel) * kBytes + byte : -1;
+        });
+    CopyExpandWeights(0);
     CopyAhead(0);
     PrefetchOperands();
-    if constexpr (kExpands) Meet();
+    Meet();
 
     typename ProjectLoop::Sums sums = {};
 #pragma unroll 1
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      if constexpr (kExpands) Expand(chunk);
+      Expand(chunk);
       Meet();
       if (chunk + 1 < kChunks) CopyAhead(chunk + 1);
       Slide(chunk);
@@ -176,15 +170,7 @@ class Separable {
   /// last get weights of zero.
   __device__ void CopyAhead(int chunk) const {
     const int first = ChannelOf(chunk);
-    if constexpr (kExpands) {
-      if (chunk + 1 < kChunks) CopyExpandWeights(chunk + 1);
-    } else {
-      CopyRows<kThreads, kPatchPixels, kChunk * kSize, kPiece, 16, kPlaneBytes>(
-          Expanded(chunk), Image(), [&](int pixel, int byte) {
-            const bool exists = InputPixel(pixel) >= 0 && Exists(first + byte / kSize);
-            return exists ? (InputPixel(pixel) * kMiddle + first) * kSize + byte : -1;
-          });
-    }
+    if (chunk + 1 < kChunks) CopyExpandWeights(chunk + 1);
     constexpr int kBytes = Middle::kTaps * kSize;
     CopyRows<kThreads, 1, kChunk * kBytes, kPiece, 0>(
         SlideWeights(chunk), middle_[Role::kW],
@@ -206,7 +192,7 @@ class Separable {
     if (threadIdx.x * 16 >= kChunk * kChunks || channel >= kMiddle) return;
     const auto prefetch = [](const void* line) { PrefetchToL1(line); };
     First::Epilogue::ForEachLine(first_, channel, prefetch);
-    if constexpr (kExpands) Middle::Epilogue::ForEachLine(middle_, channel, prefetch);
+    Middle::Epilogue::ForEachLine(middle_, channel, prefetch);
   }
 
   /// Calls `body(task)` for each of this warp's share.
@@ -233,8 +219,8 @@ class Separable {
                                    [&](int j) { return Expansion::Get(sums[i / 2], i % 2, 0, j); });
         if (InputPixel(pixel) < 0) result.Fill(Middle::kPadValue & 0xFF);
         if (kPatchPixels % (16 * kBands) == 0 || pixel < kPatchPixels) {
-          result.StoreShared(Expanded(chunk) + place * kSize / 16 * kPlaneBytes +
-                             place * kSize % 16 + pixel * 16);
+          result.StoreShared(Expanded() + place * kSize / 16 * kPlaneBytes + place * kSize % 16 +
+                             pixel * 16);
         }
       }
     });
@@ -254,7 +240,7 @@ class Separable {
       const unsigned own = first + lane % 16 < kStripColumns ? first + lane % 16 : first;
       typename SlideLoop::Sums sums = {};
       SlideLoop::Run(
-          SharedPointer<uint4>(Expanded(chunk) + place * kSize / 16 * kPlaneBytes) +
+          SharedPointer<uint4>(Expanded() + place * kSize / 16 * kPlaneBytes) +
               TopOf(own, Height::kStride, kPitch),
           SharedPointer<typename SlideLoop::Bits>(SlideWeights(chunk)) + place * Middle::kTaps,
           place * kSize % 16 / 8, sums);

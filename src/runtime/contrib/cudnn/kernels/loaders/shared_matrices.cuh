@@ -8,10 +8,9 @@
 namespace tvm_cudnn::kernel {
 
 /// A block starts to copy kRows rows of kBytes to shared memory, kPiece bytes at a time, where the
-/// rows are kPitch apart and their slots kSlotPitch. `offset_of(row, byte)` says where a piece lies
+/// rows are kPitch apart. `offset_of(row, byte)` says where a piece lies
 /// in `source`, or is negative for zeros.
-template <int kThreads, int kRows, int kBytes, int kPiece, int kPitch, int kSlotPitch = 16,
-          typename Offset>
+template <int kThreads, int kRows, int kBytes, int kPiece, int kPitch, typename Offset>
 __device__ void CopyRows(unsigned target, const void* source, const Offset& offset_of) {
   constexpr int kAcross = kBytes / kPiece;
 #pragma unroll 4
@@ -20,7 +19,7 @@ __device__ void CopyRows(unsigned target, const void* source, const Offset& offs
     if (kRows * kAcross % kThreads != 0 && piece >= kRows * kAcross) break;
     const unsigned row = piece / kAcross, byte = piece % kAcross * kPiece;
     const auto offset = offset_of(row, byte);
-    CpAsync<kPiece>(target + row * kPitch + byte / 16 * kSlotPitch + byte % 16,
+    CpAsync<kPiece>(target + row * kPitch + byte,
                     static_cast<const char*>(source) + (offset < 0 ? 0 : offset),
                     offset < 0 ? 0 : kPiece);
   }
