@@ -61,8 +61,9 @@ void BindProblem(py::module_& m) {
       .def_property_readonly("members",
                              [](const Problem& p) {
                                py::tuple members(MemberCount(p));
-                               for (size_t i = 0; i < members.size(); ++i)
+                               for (size_t i = 0; i < members.size(); ++i) {
                                  members[i] = py::cast(PartOf(p, i, 1));
+                               }
                                return members;
                              })
       .def("__eq__", py::overload_cast<const Problem&, const Problem&>(&operator==),

@@ -66,6 +66,19 @@ TEST_F(Timing, ANearTieGoesToClearlyLessHostTimeBeforeLessWorkspace) {
   EXPECT_EQ(FreshWinner(), "classic:1");
 }
 
+TEST_F(Timing, AKernelThatStartsEarlyMustLeadByMoreThanAGraphWouldTakeBack) {
+  Engine& library = Add("classic:1", 20);
+  Engine& early = Add("graph:1", 19.6);
+  EXPECT_EQ(FreshWinner(), "graph:1");
+  early.traits.starts_early = true;
+  EXPECT_EQ(FreshWinner(), "classic:1");
+  early.time_us = 19;
+  EXPECT_EQ(FreshWinner(), "graph:1");
+  library.time_us = 4;
+  early.time_us = 3.6;
+  EXPECT_EQ(FreshWinner(), "graph:1");
+}
+
 TEST_F(Timing, HostTimeOutweighsNeitherAClearLeadNorALargerGainOnTheDevice) {
   Engine& heavy = Add("classic:1", 10);
   Engine& light = Add("graph:1", 10.5);

@@ -58,8 +58,9 @@ void ExpectRightOnTheCpu(const Problem& problem, const Program& program, bool te
 
 TEST_P(KernelCompilationTest, IsRightWhenEmulated) {
   Problem problem = Problem::Parse(GetParam().problem);
-  for (size_t i = 0; i < MemberCount(problem); ++i)
+  for (size_t i = 0; i < MemberCount(problem); ++i) {
     MemberOf(problem, i).n = std::min<int64_t>(problem.n, 2);
+  }
   const Family& family = FamilyOf(GetParam());
   for (const Variant& variant : Some(BothKinds(family, problem, kH100), 0)) {
     SCOPED_TRACE((PlanId{"kernels", family.name, variant.knobs}.ToString()));

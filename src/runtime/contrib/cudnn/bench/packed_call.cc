@@ -5,9 +5,9 @@
 
 #include "problem/binding.h"
 #include "problem/chain.h"
-#include "support/text.h"
 #include "problem/dtype.h"
 #include "problem/fields.h"
+#include "support/text.h"
 
 namespace tvm_cudnn::bench {
 

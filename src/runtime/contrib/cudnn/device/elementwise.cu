@@ -11,8 +11,9 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr int kVectorLength = 8;
-constexpr int kVectors =
-    4;  // For each thread, which then reads the list of steps only once for all.
+
+// For each thread, which reads the list of steps once for all. More long ones would spill.
+constexpr int VectorsOf(int length) { return length > 1 ? 2 : 4; }
 
 __global__ void Fill(int64_t count, void* data, SeededValues values) {
   ForEachIndex(count, [&](int64_t i) {
@@ -70,7 +71,7 @@ struct Planes {
     size = !channels_last        ? epilogue.channel_stride
            : epilogue.per_sample ? epilogue.sample_elements
                                  : epilogue.elements;
-    step = (size / period + kVectors - 1) / kVectors * period;
+    step = (size / period + VectorsOf(length) - 1) / VectorsOf(length) * period;
     count = epilogue.elements / size;
     by_step = Divisor(step);
     by_channels = Divisor(epilogue.channels);
@@ -81,10 +82,11 @@ struct Planes {
 };
 
 template <typename Real, int kCount>
-__global__ void __launch_bounds__(kBlockThreads, 3)
+__global__ void __launch_bounds__(kBlockThreads, kCount > 1 ? 4 : 3)
     Epilogue(const __grid_constant__ FlatEpilogue epilogue,
              const __grid_constant__ MemberOperands operands, Planes planes, Sums sums,
              const __grid_constant__ std::optional<FlatConvolution> origin) {
+  constexpr int kVectors = VectorsOf(kCount);
   const int64_t index = (int64_t{blockIdx.x} * kBlockThreads + threadIdx.x) * kCount;
   const int64_t plane = planes.by_step.Into(index);
   const int64_t end = (plane + 1) * planes.size;

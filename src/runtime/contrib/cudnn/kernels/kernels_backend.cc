@@ -86,6 +86,7 @@ class KernelsBackend : public Backend {
   static Traits TraitsOf(const Family& family) {
     Traits traits;
     traits.tensor_ops = family.instruction != Family::kFma;
+    traits.starts_early = true;
     return traits;
   }
 

@@ -34,7 +34,7 @@ class GuardedBuffer {
 float InputAmplitude(const Problem& problem);
 
 /// The data that Scratch puts behind an operand, indexed from its lowest address.
-SeededValues ValuesOf(const Problem& problem, Operand operand, uint64_t seed);
+SeededValues ValuesOf(const Problem& whole, Operand operand, uint64_t seed);
 
 enum class Alignment { kGenerous, kAsDeclared };
 

@@ -110,8 +110,9 @@ void Link(const Problem& problem, Operands& operands) {
 
 void CheckLinks(const Problem& chain) {
   const size_t count = MemberCount(chain);
-  if (count > kMostMembers)
+  if (count > kMostMembers) {
     throw ValueError(Concat("a chain has at most ", kMostMembers, " members"));
+  }
   if (count == 1 && chain.x_from == 1 && chain.residual_from == 0) return;
   for (size_t i = 0; i < count; ++i) {
     InContext(Concat("member ", i + 1), [&] {

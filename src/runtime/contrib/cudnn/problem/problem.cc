@@ -114,8 +114,9 @@ void CheckPrologueAndStatistics(const Problem& p) {
   }
   const bool has_statistics = p.statistics != Statistics::kNone;
   if (p.prologue.empty() && !has_statistics) return;
-  if (p.pass == Pass::kBackwardFilter)
+  if (p.pass == Pass::kBackwardFilter) {
     throw ValueError("backward_filter takes no prologue or statistics");
+  }
   if (HasEmptyInput(p)) throw ValueError("an empty x takes no prologue or statistics");
   if (!p.prologue.empty() && SizeOf(p.dtype) == 1) {
     throw TypeError(InputsType(p) + ", which takes no prologue");

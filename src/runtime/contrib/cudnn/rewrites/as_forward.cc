@@ -26,7 +26,7 @@ bool KeepsFilter(const Problem& problem) {
 }  // namespace
 
 std::optional<Problem> AsForward::Apply(const Problem& problem) const {
-  if (problem.pass != Pass::kBackwardData || problem.stride != Dims(problem.rank(), 1)) {
+  if (problem.pass != Pass::kBackwardData || Product(problem.stride) != 1) {
     return std::nullopt;
   }
   if (problem.layout != Layout::kChannelsLast && !KeepsFilter(problem)) return std::nullopt;

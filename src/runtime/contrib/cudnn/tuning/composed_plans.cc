@@ -118,8 +118,9 @@ class SequencePlan : public Plan {
     };
     for (const Part& part : parts_) {
       for (size_t member = part.first; member < part.first + part.count; ++member) {
-        if (IsOutput(chain_, {member, Role::kY}) || last_reader[member] < part.first + part.count)
+        if (IsOutput(chain_, {member, Role::kY}) || last_reader[member] < part.first + part.count) {
           continue;
+        }
         std::map<int64_t, int64_t> taken;
         for (const auto& [other, offset] : results_) {
           if (last_reader[other] >= part.first) taken[offset] = offset + bytes(other);

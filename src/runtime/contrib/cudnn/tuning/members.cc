@@ -56,8 +56,9 @@ Knobs MostGainful(const Gains& gains, size_t count) {
   for (size_t first = count; first-- > 0;) {
     from[first] = from[first + 1];
     for (const auto& [part, gain] : gains) {
-      if (part.first != first || gain + from[first + part.second].first <= from[first].first)
+      if (part.first != first || gain + from[first + part.second].first <= from[first].first) {
         continue;
+      }
       from[first] = from[first + part.second];
       from[first].first += gain;
       from[first].second[KnobAt(first)] = static_cast<int64_t>(part.second);
@@ -83,8 +84,9 @@ std::vector<Decision> MembersBackend::DecideAll(const std::vector<Problem>& prob
   std::vector<Decision> decisions(problems.size());
   SideBySide(distinct.size(),
              [&](size_t i) { decisions[distinct[i]] = decide_(problems[distinct[i]]); });
-  for (size_t i = 0; i < problems.size(); ++i)
+  for (size_t i = 0; i < problems.size(); ++i) {
     decisions[i] = decisions[places.at(problems[i].ToString())];
+  }
   return decisions;
 }
 
@@ -110,8 +112,9 @@ Knobs MembersBackend::BestCut(const Problem& chain) const {
       parts.push_back(PartOf(chain, first, length));
     }
     const std::vector<Decision> decisions = DecideAll(parts);
-    for (size_t i = 0; i < parts.size(); ++i)
+    for (size_t i = 0; i < parts.size(); ++i) {
       gains[{firsts[i], length}] = GainOf(decisions[i].report);
+    }
     best = MostGainful(gains, count);
   }
   return best;
@@ -140,8 +143,9 @@ Traits MembersBackend::Inspect(const Problem& /*problem*/, const PlanId& id) con
 
 std::vector<Decision> MembersBackend::DecisionsOf(const Problem& problem, const PlanId& id) const {
   std::vector<Problem> parts;
-  for (const Part& part : PartsOf(problem, id.knobs))
+  for (const Part& part : PartsOf(problem, id.knobs)) {
     parts.push_back(PartOf(problem, part.first, part.count));
+  }
   if (problem.earlier.empty()) return {decide_(Peeled(problem))};
   return DecideAll(parts);
 }

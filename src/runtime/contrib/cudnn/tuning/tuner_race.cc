@@ -93,6 +93,11 @@ void Tuner::BuildAll(std::vector<Trial>& trials, Clock::time_point deadline) {
   std::stable_partition(queue.begin(), queue.end(), [](const Trial* trial) {
     return trial->defends || !trial->candidate->traits.runtime_compiled;
   });
+  // A search that goes on must get further, however small its budget.
+  const auto newcomer = std::find_if(queue.begin(), queue.end(), [&](const Trial* trial) {
+    return !earlier_.empty() && !trial->defends;
+  });
+  const Trial* const assured = newcomer == queue.end() ? nullptr : *newcomer;
   std::atomic<size_t> next{0};
   const auto work = [&] {
     try {
@@ -100,7 +105,7 @@ void Tuner::BuildAll(std::vector<Trial>& trials, Clock::time_point deadline) {
       Clock::time_point own_deadline = deadline;
       for (size_t i = next++; i < queue.size(); i = next++) {
         const Clock::time_point asked = Clock::now();
-        if (!queue[i]->defends && asked >= own_deadline) continue;
+        if (!queue[i]->defends && queue[i] != assured && asked >= own_deadline) continue;
         std::optional<CoreLease> core;
         if (!queue[i]->candidate->traits.is_reference) core.emplace();  // It may search in turn.
         own_deadline += Clock::now() - asked;

@@ -47,8 +47,9 @@ std::optional<std::string> StatisticsMismatch(Profiler& profiler, const Problem&
     double mean = 0;
     double variance = 0;
     for (const double value : values) mean += value / static_cast<double>(pixels);
-    for (const double value : values)
+    for (const double value : values) {
       variance += std::pow(value - mean, 2) / static_cast<double>(pixels);
+    }
     if (!std::isfinite(variance)) continue;  // The check of the result tells.
 
     const Survey seen = ReadPlane(profiler, moments, statistics, sample, channel);

@@ -25,6 +25,12 @@ __device__ __forceinline__ long long OffsetIn(const Operands& operands, Role rol
   return at.dense + static_cast<long long>(at.pixel) * gap;
 }
 
+template <typename Step, typename Operands, typename Channel, typename Real, int kCount>
+__device__ __forceinline__ void LoadChannels(const Step& step, const Operands& operands,
+                                             Channel channel, Real (&values)[kCount]) {
+  LoadValues(step.type, operands[step.role], channel, values);
+}
+
 template <typename Step, typename Operands, typename Offset, typename Channel, typename Real,
           int kCount>
 __device__ __forceinline__ void Apply(const Step& step, const Operands& operands, Offset offset,
@@ -33,10 +39,10 @@ __device__ __forceinline__ void Apply(const Step& step, const Operands& operands
   if (step.role == Role::kResidual) {
     LoadValues(step.type, operands[step.role], OffsetIn(operands, Role::kResidual, offset), others);
   } else if (step.has_operand && !one_channel) {
-    LoadValues(step.type, operands[step.role], channel, others);
+    LoadChannels(step, operands, channel, others);
   } else {
     Real one[1] = {static_cast<Real>(step.number)};
-    if (step.has_operand) LoadValues(step.type, operands[step.role], channel, one);
+    if (step.has_operand) LoadChannels(step, operands, channel, one);
 #pragma unroll
     for (Real& other : others) other = one[0];
   }

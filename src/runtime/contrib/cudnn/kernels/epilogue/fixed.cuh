@@ -55,6 +55,26 @@ struct FixedEpilogue {
   }
 };
 
+/// The operands of eight channels in registers. `Finish` takes its address in place of a channel.
+struct HeldChannels {
+  template <class Epilogue>
+  __device__ void Load(Epilogue, const Addresses& operands, int channel) {
+    Epilogue::ForEachStep([&](auto step) {
+      if (step.has_operand && step.role != Role::kResidual)
+        LoadChannels(step, operands, channel, values[static_cast<int>(step.role)]);
+    });
+  }
+
+  float values[kRoleCount][8];
+};
+
+template <typename Step, int kCount>
+__device__ __forceinline__ void LoadChannels(const Step& step, const Addresses&,
+                                             const HeldChannels* held, float (&values)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) values[i] = held->values[static_cast<int>(step.role)][i];
+}
+
 /// Brings the filter and the epilogue's vectors to the L2 cache, a share in each block. That cache
 /// is coherent, so it may come before SyncGridDependency, while the kernel before still runs.
 template <class Config, int kThreads>

@@ -92,9 +92,15 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
     return std::nullopt;
   }
   const int64_t filter_tiles = p.groups * CeilDiv(p.k / p.groups, shape.filters);
+  // The columns that are finished together. Where the sums leave few registers, more would spill.
+  const int64_t threads = shape.warpgroups * 128 + 32;
+  const int64_t at_once = RegistersFor(threads, shape.resident) - shape.filters / 2 < 48
+                              ? shape.filters / 4
+                              : shape.filters;
   const Launch launch{"Dense",
                       {{"kWarpgroups", shape.warpgroups},
                        {"kTileFilters", shape.filters},
+                       {"kAtOnce", at_once},
                        {"kGridRows", rows},
                        {"kGridColumns", columns},
                        {"kSharedTaps", shared_taps},
@@ -103,7 +109,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
                        {"kPixelStages", pixel_stages},
                        {"kWeightStages", weight_stages},
                        {"kWeightsStay", stay}},
-                      shape.warpgroups * 128 + 32,
+                      threads,
                       CeilDiv(p.n * rows * columns, pixels) * filter_tiles,
                       kOverheadBytes + pixel_stages * pixel_bytes + weight_stages * weight_bytes,
                       shape.resident,

@@ -15,7 +15,7 @@ namespace tvm_cudnn::kernel {
 
 template <class Config>
 struct Dense : Config {
-  using Config::kGroupFilters, Config::kTileFilters, Config::kWarpgroups;
+  using Config::kAtOnce, Config::kGroupFilters, Config::kTileFilters, Config::kWarpgroups;
   using typename Config::Epilogue;
   using Loader = TmaLoader<Config>;
 
@@ -31,7 +31,7 @@ struct Dense : Config {
     const int first_pixel = tile * Loader::kTilePixels + warpgroup * 64 +
                             threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4;
     const int first_channel = first_filter + threadIdx.x % 4 * 8;
-    const auto for_each_output = [&](const auto& body) {
+    const auto for_each_output = [&](int first, const auto& body) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const typename Loader::Place place(first_pixel + half * 8);
@@ -40,21 +40,30 @@ struct Dense : Config {
             Anchor(static_cast<long long>(pixel) * Config::kFilters + first_channel);
         if (!place.IsOutput()) continue;
 #pragma unroll
-        for (int channel = 0; channel < kTileFilters; channel += 32) {
+        for (int channel = first; channel < first + kAtOnce; channel += 32) {
           if (kGroupFilters % kTileFilters == 0 ||
               first_filter % kGroupFilters + channel < kGroupFilters) {
-            body((half * kTileFilters + channel) / 32, SliceOffset{offset + channel, pixel},
+            body((half * kAtOnce + channel - first) / 32, SliceOffset{offset + channel, pixel},
                  first_channel + channel);
           }
         }
       }
     };
-    for_each_output([&](int, SliceOffset offset, int) { Epilogue::Prefetch(operands, offset); });
+#pragma unroll
+    for (int first = 0; first < kTileFilters; first += kAtOnce) {
+      for_each_output(first,
+                      [&](int, SliceOffset offset, int) { Epilogue::Prefetch(operands, offset); });
+    }
     WgmmaLoop<Config> loop;
     loop.Run(loader, warpgroup);
-    Finish<2 * kTileFilters / 32, 8>(Epilogue(), operands, for_each_output, [&](int vector, int i) {
-      return loop.Sum(vector * 32 / kTileFilters, vector * 32 % kTileFilters, i);
-    });
+#pragma unroll
+    for (int first = 0; first < kTileFilters; first += kAtOnce) {
+      Finish<2 * kAtOnce / 32, 8>(
+          Epilogue(), operands, [&](const auto& body) { for_each_output(first, body); },
+          [&](int vector, int i) {
+            return loop.Sum(vector * 32 / kAtOnce, first + vector * 32 % kAtOnce, i);
+          });
+    }
   }
 
   __device__ static void Run(const Addresses& operands, const TensorMap& x, const TensorMap& w) {

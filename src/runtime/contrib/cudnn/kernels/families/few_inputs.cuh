@@ -38,7 +38,8 @@ struct FewInputs : Config {
   };
 
   __device__ static void Store(const Addresses& operands, const Tile& tile, int first_pixel,
-                               int first_set, const typename Loop::Sums& sums) {
+                               int first_set, const HeldChannels* held,
+                               const typename Loop::Sums& sums) {
     const int lane = threadIdx.x % 32;
     const int top = tile.row + first_pixel / kColumns;
     const int left = tile.column + first_pixel % kColumns + lane / 4;
@@ -60,7 +61,8 @@ struct FewInputs : Config {
               (Width::kOutputs % kColumns == 0 || left + column < Width::kOutputs) &&
               (kFilters == Loader::kFilterSets * 32 || channel < kFilters)) {
             body(i * kSets + set,
-                 SliceOffset{corner + (further * kFilters + set * 32), pixel + further}, channel);
+                 SliceOffset{corner + (further * kFilters + set * 32), pixel + further},
+                 held + set);
           }
         }
       }
@@ -79,6 +81,16 @@ struct FewInputs : Config {
     SyncGridDependency();
     share.Fetch(operands.Get<Input>(Role::kX), Tile(blockIdx.x));
     Loader::CopyWeights(operands.Get<Input>(Role::kW), shared);
+    // Loads return in order, so a bias that was loaded after the next patch would wait for it.
+    HeldChannels held[kSets];
+    const auto hold = [&](int first_set) {
+#pragma unroll
+      for (int set = 0; set < kSets; ++set) {
+        const int channel = (first_set + set) * 32 + threadIdx.x % 4 * 8;
+        held[set].Load(typename Config::Epilogue(), operands, channel < kFilters ? channel : 0);
+      }
+    };
+    if (Loader::kFilterSets == kSets) hold(0);
     for (unsigned index = blockIdx.x; index < kTiles; index += gridDim.x) {
       share.CopyTo(shared);
       __syncthreads();
@@ -86,9 +98,10 @@ struct FewInputs : Config {
         share.Fetch(operands.Get<Input>(Role::kX), Tile(index + gridDim.x));
 #pragma unroll 1
       for (int set = 0; set < Loader::kFilterSets; set += kSets) {
+        if (Loader::kFilterSets > kSets) hold(set);
         typename Loop::Sums sums = {};
         Loop::Run(Loader(shared, first_pixel, set), sums);
-        Store(operands, Tile(index), first_pixel, set, sums);
+        Store(operands, Tile(index), first_pixel, set, held, sums);
       }
       __syncthreads();
     }

@@ -52,8 +52,9 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
   const int64_t weight_stages =
       stay ? chunks : std::min<int64_t>((room - pixel_stages * pixel_bytes) / weight_bytes, 6);
   const int64_t threads = shape.warpgroups * 128 + 32;
-  const int64_t registers = 512 / CeilDiv(threads * shape.resident, 128) / 8 * 8;
-  if ((!stay && weight_stages < 2) || p.k / 2 + chunk / 2 + 32 > registers) return std::nullopt;
+  if ((!stay && weight_stages < 2) ||
+      p.k / 2 + chunk / 2 + 32 > RegistersFor(threads, shape.resident))
+    return std::nullopt;
 
   const int64_t all = p.n * Product(p.size);
   const int64_t row = first.c * size;

@@ -60,8 +60,9 @@ std::optional<Members> MembersOf(const Problem& p) {
   m.slide = take(IsSliding);
   m.project = take(IsPointwise);
   if (m.expand == nullptr || m.slide == nullptr || next != MemberCount(p) || m.piece < 4 ||
-      !IsStraight(p, 8))
+      !IsStraight(p, 8)) {
     return std::nullopt;
+  }
   const auto leaves_the_chip = [](const Problem& member) {
     return member.is_output || HasStep(member, StepKind::kResidual);
   };
@@ -108,8 +109,9 @@ class Block {
     PlanExpansion();
     PlanStrips();
     if (m.project != nullptr) PlanProjection();
-    for (size_t part = 0; part < bytes_.size(); ++part)
+    for (size_t part = 0; part < bytes_.size(); ++part) {
       copied_ += IsCopied(part) ? bytes_.at(part) : 0;
+    }
     work_.Add(shape.warps, 30 + Real(CeilDiv(copied_, m.piece * shape.warps * 32)) * 12);
     work_.shared_cycles += copied_ / 64;
   }
@@ -117,8 +119,9 @@ class Block {
   /// With `chunks` for each block. Nothing if it does not fit.
   std::optional<double> EstimateUs(const Gpu& gpu, double memory_us, int64_t chunks) const {
     const int64_t resident = Resident(gpu);
-    if (resident == 0 || 16 * project_bands_ * project_sets_ > kMostProjectionSums)
+    if (resident == 0 || 16 * project_bands_ * project_sets_ > kMostProjectionSums) {
       return std::nullopt;
+    }
     const int64_t load = CeilDiv(Blocks(chunks), gpu.sm_count);
     const double busy = std::hypot(
         work_.issued / 3.2, std::hypot(1.54 * Real(work_.products), Real(work_.shared_cycles)),
@@ -207,8 +210,9 @@ class Block {
       return CeilDiv(CeilDiv(bands, each) * shape_.chunk / 32, shape_.warps);
     };
     for (const int64_t each : {2, 3}) {
-      if (turns(each) * (2 * each + 1) < turns(expand_bands_) * (2 * expand_bands_ + 1))
+      if (turns(each) * (2 * each + 1) < turns(expand_bands_) * (2 * expand_bands_ + 1)) {
         expand_bands_ = each;
+      }
     }
     const int64_t count = turns(expand_bands_);
     AddProducts(shape_.warps, count, expand_bands_, 1, input_bytes_);

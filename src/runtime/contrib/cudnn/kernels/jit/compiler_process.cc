@@ -60,8 +60,9 @@ std::optional<std::string> CompileInAnotherProcess(const std::string& source,
                                                    const std::vector<std::string>& options) {
   // NVRTC's cache would start the driver in each process.
   std::string request = source + '\0' + "--no-cache " + Join(options, " ") + '\0';
-  for (const EmbeddedFile& header : headers)
+  for (const EmbeddedFile& header : headers) {
     request.append(header.name).append(1, '\0').append(header.text).append(1, '\0');
+  }
   const MemoryFile input;
   const MemoryFile output;
   const auto whole = [](ssize_t moved, const std::string& bytes) {

@@ -110,8 +110,9 @@ class LoadedLaunch {
           AddressesOf(count == 0 ? operands : operands.earlier[count - 1], packed, workspace);
       arguments[count] = &members[count];
     }
-    for (size_t i = 0; i < maps_.size(); ++i)
+    for (size_t i = 0; i < maps_.size(); ++i) {
       arguments[count++] = &(maps.at(i) = maps_[i].For(operands));
+    }
     kernel_.Launch(blocks_, arguments.data(), stream);
   }
 

@@ -19,8 +19,9 @@ std::vector<EmbeddedFile> Files() {
 
 std::string StructSource(const std::string& name, const KernelConfig& config) {
   std::string text = Concat("struct ", name, " {\n");
-  for (const auto& [alias, type] : config.types)
+  for (const auto& [alias, type] : config.types) {
     text += Concat("  using ", alias, " = ", type, ";\n");
+  }
   for (const auto& [constant, value] : config.constants) {
     text += Concat("  static constexpr int ", constant, " = ", value, ";\n");
   }

@@ -44,14 +44,14 @@ class WgmmaLoop : Config {
     held_weights_ = weights;
   }
 
-  // With one warpgroup, the instructions between two taps set the pace, so there are few of them.
+  // The instructions between two taps can set the pace, so there are few of them.
   template <int kChunkBytes, class Loader>
   __device__ void Multiply(Loader& loader, int warpgroup) {
     auto& pixels = loader.pixels;
     if constexpr (kSharedTaps) pixels.ConsumerWait();
 #pragma unroll 1
     for (int down = 0; down < Height::kTaps; ++down) {
-#pragma unroll(Config::kWarpgroups == 1 && Width::kTaps <= 3 ? Width::kTaps : 1)
+#pragma unroll(Width::kTaps <= 3 ? Width::kTaps : 1)
       for (int across = 0; across < Width::kTaps; ++across) {
         if constexpr (!kSharedTaps) pixels.ConsumerWait();
         const bool last_use =

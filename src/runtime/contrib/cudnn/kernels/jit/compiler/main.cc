@@ -13,8 +13,9 @@ int main() try {
   std::deque<std::string> parts;
   for (std::string part; std::getline(std::cin, part, '\0');) parts.push_back(part);
   std::vector<tvm_cudnn::EmbeddedFile> headers;
-  for (size_t i = 2; i + 1 < parts.size(); i += 2)
+  for (size_t i = 2; i + 1 < parts.size(); i += 2) {
     headers.push_back({parts[i].c_str(), parts[i + 1].c_str()});
+  }
   std::istringstream words(parts.at(1));
   const std::vector<std::string> options(std::istream_iterator<std::string>(words), {});
   return std::cout << tvm_cudnn::CompileToCubin(parts[0], headers, options) << std::flush ? 0 : 1;
