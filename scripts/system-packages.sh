@@ -18,11 +18,6 @@ need_googletest() {
   need_file /usr/include/gmock/gmock.h libgmock-dev || true
 }
 
-need_linters() {
-  need_command clang-format clang-format
-  need_command clang-tidy clang-tidy
-}
-
 need_sanitizers() {
   need_command clang++ clang
   need_file "$(clang++ -print-runtime-dir)" libclang-rt-dev

@@ -146,6 +146,7 @@ TEST(Server, ThreadsGetRightResultsWhilePlansAreEvictedAndSettingsChange) {
   Configure({{"plan_store", "off"}, {"cached_plans", "2"}});
   std::list<HostTensor> tensors;
   std::vector<std::array<HostTensor*, 2>> inputs;
+  inputs.reserve(16);
   for (int64_t i = 0; i < 16; ++i) {
     inputs.push_back({&tensors.emplace_back(HostTensor::Axes{1, 2, 3, 3 + i % 4}),
                       &tensors.emplace_back(HostTensor::Axes{2, 2, 3, 3})});

@@ -14,6 +14,7 @@ TEST_F(Timing, TheFastestOfAllBackendsWinsAndTheRestFollowInOrder) {
   Add("kernels:direct", 20);
   const Report report = Choose();
   std::vector<std::string> ids;
+  ids.reserve(report.candidates.size());
   for (const CandidateReport& candidate : report.candidates) ids.push_back(candidate.id);
   EXPECT_THAT(ids, ElementsAre("classic:1", "kernels:direct", "graph:1"));
   EXPECT_EQ(report.source, Source::kTuned);

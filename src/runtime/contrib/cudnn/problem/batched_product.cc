@@ -97,7 +97,7 @@ class Call {
     for (const Role role : roles_) {
       const DType dtype = descs_[role].dtype;
       const bool may_widen = role == (is_attention ? Role::kBias : Role::kY);
-      if (dtype != input && !(may_widen && dtype == DType::kFloat32)) {
+      if (dtype != input && (!may_widen || dtype != DType::kFloat32)) {
         throw TypeError(Concat(NameOf(role), " is ", Name(dtype), ", but ", NameOf(kLeft), " is ",
                                Name(input)));
       }

@@ -14,6 +14,7 @@ inline constexpr size_t kMostMembers = 64;
 inline size_t MemberCount(const Problem& problem) { return problem.earlier.size() + 1; }
 
 inline const Problem& MemberOf(const Problem& problem, size_t member) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a member lives as long as its chain.
   return member < problem.earlier.size() ? problem.earlier[member] : problem;
 }
 

@@ -71,6 +71,7 @@ std::vector<Planner*> OpenPlanners() {
   Planners& planners = PerProcess<Planners>();
   const std::lock_guard lock(planners.mutex);
   std::vector<Planner*> open;
+  open.reserve(planners.by_device.size());
   for (auto& [name, planner] : planners.by_device) open.push_back(&planner);
   return open;
 }

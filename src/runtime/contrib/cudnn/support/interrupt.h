@@ -24,7 +24,8 @@ void InterruptAllThreads(bool on);
 class InterruptPoll {
  public:
   void After(int64_t operations = 1) {
-    if ((operations_ += operations) < kOperationsBetweenChecks) return;
+    operations_ += operations;
+    if (operations_ < kOperationsBetweenChecks) return;
     operations_ = 0;
     CheckInterrupt();
   }

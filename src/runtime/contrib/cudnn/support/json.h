@@ -12,9 +12,9 @@
 /// tvm-ffi's JSON, with every mistake in the input thrown as a ValueError.
 namespace tvm_cudnn::json {
 
-using Value = tvm::ffi::json::Value;
-using Object = tvm::ffi::json::Object;
-using Array = tvm::ffi::json::Array;
+using tvm::ffi::json::Array;
+using tvm::ffi::json::Object;
+using tvm::ffi::json::Value;
 
 Value Parse(std::string_view text);
 std::string Compact(const Value& value);

@@ -52,6 +52,7 @@ class ReferenceProduct : public Plan {
     };
     const auto read = [&](Role role) {
       std::vector<Row> rows;
+      rows.reserve(product_.operands[role].rows);
       for (int64_t row = 0; row < product_.operands[role].rows; ++row) {
         rows.push_back(read_row(role, row, product_.operands[role].columns));
       }
