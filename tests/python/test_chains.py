@@ -170,7 +170,9 @@ def test_its_text_reads_back():
     ("rest", "message"),
     [
         ("| filter=1", "member 2: k is missing"),
-        ("| k=4 filter=1 |", "member 3: k is missing"),
+        ("| k=4 filter=1 |", "member 3: it is empty"),
+        ("| k=4 filter=1 | k=4 filter=1 layout=NWC", "member 3: its layout is not that of"),
+        ("| k=4 filter=1 outputs=true", "member 2: unknown key .* residual and output"),
         ("| k=4 filter=1 c=5", r"member 2: x is float32 \(1, 5, 6\), but member 1's y, .* 8, 6\)"),
         ("| k=4 filter=1 x=2", "member 2: x=2 is neither 0"),
         ("| k=4 filter=1 x=0", "member 1: no member reads its result"),
@@ -186,6 +188,20 @@ def test_its_text_reads_back():
 def test_a_malformed_chain_names_the_member(rest, message):
     with pytest.raises(ValueError, match=message):
         Chain.parse(f"n=1 c=3 k=8 size=6 filter=1 {rest}")
+
+
+@pytest.mark.parametrize("rest", ["| k=2 filter=1", "prologue=relu statistics=variance"])
+def test_an_empty_batch_does_nothing(rest):
+    chain = Chain.parse(f"n=0 c=3 k=2 size=6 filter=1 {rest}")
+    filters = [np.ones((2, member.c, 1), "f") for member in chain.members]
+    result = tvm_cudnn.conv_chain(chain, np.ones((0, 3, 6), "f"), *filters)
+    assert (result[-1] if isinstance(result, tuple) else result).shape == (0, 2, 6)
+    assert cli.main(["run", str(chain), "--device", "cpu"]) == 0
+
+
+def test_a_mistyped_cut_is_an_error():
+    with tvm_cudnn.settings(plan="members:cutt"), pytest.raises(RuntimeError, match="cutt"):
+        tvm_cudnn.explain(Chain.parse(BLOCK), "cpu")
 
 
 def test_wrong_arrays_name_the_member():

@@ -7,9 +7,10 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import emulator
 from graphs import batch_norm, cuda_target, emit, graph, random, run, run_on, weight
+from tvm import relax
 from tvm.relax import op
 
-from tvm_cudnn.relax import offload_report, to_float16
+from tvm_cudnn.relax import OffloadConvolutions, offload_report, to_float16
 
 DEVICES = pytest.mark.parametrize(
     "device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -115,6 +116,23 @@ def test_the_report_lists_each_member_and_the_workload_the_chain():
     ]
     assert "Chains among them: 1" in str(report)
     assert [line.count("|") for line in report.workload().splitlines()] == [0, 2, 0]
+
+
+def test_a_chain_does_not_pass_a_cast_that_reads_a_member():
+    def pointwise(x, filters):
+        w = weight(filters, 1, 1, int(x.ty.shape[3]), dtype="float16")
+        return emit(op.nn.conv2d(x, w, data_layout="NHWC", kernel_layout="OHWI"))
+
+    def body(x):
+        wide = pointwise(x, 32)
+        loose = relax.TensorType(ndim=4, dtype="float16")
+        cast = relax.BlockBuilder.current().match_cast(wide, loose)
+        return relax.Tuple([pointwise(wide, 8), cast])
+
+    (x,) = random((2, 12, 12, 8), dtype="float16")
+    mod = graph(body, x)
+    for got, want in zip(run(OffloadConvolutions()(mod), x), run(mod, x), strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=1e-2 * np.abs(want).max())
 
 
 def test_other_gpus_keep_their_generated_kernels():

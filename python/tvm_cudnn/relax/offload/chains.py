@@ -18,10 +18,7 @@ def link_chains(block: Block) -> None:
     places = {var: place for place, var in enumerate(block.order)}
     readers: dict[relax.Expr, list[relax.Var]] = {}
     for var in block.order:
-        layer = block.layers.get(var)
-        value = block.values.get(var)
-        read = layer.inputs if layer else () if value is None else relax.analysis.free_vars(value)
-        for each in read:
+        for each in block.read_by(var):
             readers.setdefault(each, []).append(var)
     for layer in block.layers.values():
         before = block.layers.get(layer.inputs[0])

@@ -58,6 +58,11 @@ class Block:
         call = self.values.get(value) if isinstance(value, relax.Var) else None
         return call if compat.operator_of(call) in ops else None
 
+    def read_by(self, var: relax.Var) -> Sequence[relax.Expr]:
+        if var in self.layers:
+            return self.layers[var].inputs
+        return list(relax.analysis.free_vars(self._bindings[var].value))
+
     def emit(self, value: relax.Expr, before: relax.Var) -> relax.Expr:
         """Adds a value, with the calls that are nested in it, just ahead of a variable."""
         if not isinstance(value, relax.Call):

@@ -117,13 +117,14 @@ void CheckLinks(const Problem& chain) {
   for (size_t i = 0; i < count; ++i) {
     InContext(Concat("member ", i + 1), [&] {
       const Problem& member = MemberOf(chain, i);
-      if (member.pass != Pass::kForward || member.in_place || HasEmptyInput(member)) {
-        throw ValueError("a chain's members are forward passes, neither empty nor in place");
+      if (member.pass != Pass::kForward) throw ValueError("a chain's members are forward passes");
+      if (member.in_place) throw ValueError("a chain's members are not in place");
+      if (HasEmptyInput(member) && member.n != 0) throw ValueError("x has an empty axis");
+      if (member.layout != MemberOf(chain, 0).layout ||
+          member.rank() != MemberOf(chain, 0).rank()) {
+        throw ValueError("its layout is not that of member 1");
       }
-      if (member.layout != chain.layout || member.rank() != chain.rank() ||
-          (i + 1 < count && !member.earlier.empty())) {
-        throw ValueError("a chain's members have one layout, and are not chains themselves");
-      }
+      if (i + 1 < count && !member.earlier.empty()) throw ValueError("it is a chain itself");
       CheckLink(chain, {i, Role::kX}, member.x_from);
       if (member.residual_from != 0) {
         if (!HasOperand(member, Role::kResidual)) throw ValueError("its epilogue has no residual");
@@ -135,7 +136,8 @@ void CheckLinks(const Problem& chain) {
       if (!IsReadFrom(chain, i, i + 1)) {
         throw ValueError("no member reads its result, and it does not have output=true");
       }
-      if (!IsPlain(member, Role::kY)) throw ValueError("y is no output, so it takes no strides");
+      if (!IsPlain(member, Role::kY))
+        throw ValueError("y is no output, so it takes no strides or alignment");
     });
   }
 }

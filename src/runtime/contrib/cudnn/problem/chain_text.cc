@@ -34,6 +34,7 @@ Made MadeBefore(const std::vector<Problem>& members, size_t back) {
 }
 
 Problem ReadMember(KeyValues values, const std::vector<Problem>& before) {
+  if (values.empty()) throw ValueError("it is empty: a \"|\" stands only between two members");
   const int x_from = TakeLink(values, "x", before.size()).value_or(1);
   const int residual_from = TakeLink(values, "residual", before.size()).value_or(0);
   const auto output = values.extract("output");

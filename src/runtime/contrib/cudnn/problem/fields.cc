@@ -247,7 +247,8 @@ const Field& FindField(std::string_view key) {
     if (field.key == key) return field;
     keys.push_back(field.key);
   }
-  throw ValueError(Concat("unknown key ", Quote(key), "; the keys are ", Join(keys, ", ")));
+  throw ValueError(Concat("unknown key ", Quote(key), "; the keys are ", Join(keys, ", "),
+                          ". A member of a chain also takes x, residual and output"));
 }
 
 }  // namespace tvm_cudnn

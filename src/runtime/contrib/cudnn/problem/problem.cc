@@ -117,16 +117,20 @@ void CheckPrologueAndStatistics(const Problem& p) {
   if (p.pass == Pass::kBackwardFilter) {
     throw ValueError("backward_filter takes no prologue or statistics");
   }
-  if (HasEmptyInput(p)) throw ValueError("an empty x takes no prologue or statistics");
+  if (HasEmptyInput(p) && p.n != 0) {
+    throw ValueError("an x with an empty axis takes no prologue or statistics");
+  }
   if (!p.prologue.empty() && SizeOf(p.dtype) == 1) {
     throw TypeError(InputsType(p) + ", which takes no prologue");
   }
-  for (const DType dtype :
-       {p.out_dtype, p.formats[Role::kStatistics].dtype.value_or(p.out_dtype)}) {
+  const auto check = [&](const char* key, DType dtype) {
     if (has_statistics && (IsInteger(dtype) || SizeOf(dtype) == 1 || dtype == DType::kFloat64)) {
-      throw TypeError(Concat("statistics need float32, float16 or bfloat16, not ", Name(dtype)));
+      throw TypeError(Concat("with statistics, ", key,
+                             " must be float32, float16 or bfloat16, not ", Name(dtype)));
     }
-  }
+  };
+  check("out_dtype", p.out_dtype);
+  check("statistics_dtype", p.formats[Role::kStatistics].dtype.value_or(p.out_dtype));
 }
 
 void CheckFormat(const Problem& p, Role role) {

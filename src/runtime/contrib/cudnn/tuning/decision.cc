@@ -103,7 +103,8 @@ class Decider {
 
   // The id of a cut says nothing about its parts, and another id may be meant for the members.
   std::optional<Decision> Forced() const {
-    const bool is_cut = settings_.plan.rfind(kMembers, 0) == 0;
+    const bool is_cut =
+        settings_.plan == kUnfusedId || settings_.plan.rfind(Concat(kUnfusedId, ":m"), 0) == 0;
     const bool is_composite = IsComposite(request_.problem);
     if (settings_.plan.empty() || (is_cut && !is_composite)) return std::nullopt;
     Tuner tuner = NewTuner();
