@@ -10,6 +10,8 @@
 namespace tvm_cudnn {
 namespace {
 
+double ProductsPerUs(DType dtype) { return 7e8 / static_cast<double>(SizeOf(dtype)); }
+
 // One step of one band is bound by the tensor cores, or by reading its operands from shared memory.
 double StepUs(const TileWork& tile) {
   constexpr double kCyclesPerUs = 1800;
@@ -76,8 +78,7 @@ double UnfusedUs(const Problem& problem) {
   for (size_t i = 0; i < MemberCount(problem); ++i) {
     const Problem p = PartOf(problem, i, 1);
     const auto outputs = static_cast<double>(Describe(p, OutputOf(p)).elements());
-    const double products_per_us =
-        p.IsDepthwise() ? 1.1e7 : 7e8 / static_cast<double>(SizeOf(p.dtype));
+    const double products_per_us = p.IsDepthwise() ? 1.1e7 : ProductsPerUs(p.dtype);
     total += std::hypot(4.2, 1.1 * MemoryUs(p),
                         outputs * static_cast<double>(SumLength(p)) / products_per_us);
     if (p.statistics != Statistics::kNone) total += std::hypot(3, outputs * 8e-7);
@@ -86,12 +87,11 @@ double UnfusedUs(const Problem& problem) {
 }
 
 double LibraryUs(const Problem& problem) {
-  const double products_per_us = 7e8 / static_cast<double>(SizeOf(problem.dtype));
   Problem forward = problem;
   forward.pass = Pass::kForward;
   const double products = static_cast<double>(Describe(problem, Role::kY).elements()) *
                           static_cast<double>(SumLength(forward));
-  return 6 + std::hypot(products / products_per_us, MemoryUs(problem));
+  return 6 + std::hypot(products / ProductsPerUs(problem.dtype), MemoryUs(problem));
 }
 
 }  // namespace tvm_cudnn

@@ -36,6 +36,11 @@ double LibraryUs(const Problem& problem);
 /// The same for a composite problem, with a launch for each member and for statistics.
 double UnfusedUs(const Problem& problem);
 
+/// The most that a thread can have. Each quarter of a multiprocessor has its own.
+inline int64_t RegistersFor(int64_t threads, int64_t resident) {
+  return 512 / CeilDiv(threads * resident, 128) / 8 * 8;
+}
+
 }  // namespace tvm_cudnn
 
 #endif  // TVM_CUDNN_KERNELS_FAMILIES_COST_H_

@@ -13,11 +13,6 @@ inline constexpr int64_t kOverheadBytes = 2048;  // Alignment and barriers.
 /// A box of `filters` rows. Filter 8t + 2j + e of each 32 lands in row 8j + 2t + e.
 TensorMapSpec WeightsMap(const Problem& p, int64_t filters);
 
-/// The most that a thread can have. Each quarter of a multiprocessor has its own.
-inline int64_t RegistersFor(int64_t threads, int64_t resident) {
-  return 512 / CeilDiv(threads * resident, 128) / 8 * 8;
-}
-
 }  // namespace tvm_cudnn
 
 #endif  // TVM_CUDNN_KERNELS_FAMILIES_DENSE_H_

@@ -196,7 +196,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
                                         std::gcd(4 * shape.bands, vector))
                              : 0}});
   // The warpgroups trade registers, as the sums need more than an even share.
-  const int64_t share = 65536 / (threads * shape.resident) / 8 * 8;
+  const int64_t share = RegistersFor(threads, shape.resident);
   if (has_prologue && share < shape.filters / 2 + 32) return std::nullopt;  // For one WGMMA.
   const int64_t prologue_registers = std::min<int64_t>(share, share > 80 ? 80 : 64);
   constants.insert({{"kPrologueRegisters", has_prologue ? prologue_registers : 0},
