@@ -1,4 +1,5 @@
 // Problems, settings, reports and the store for Python. Tensors go through the packed functions.
+#include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -12,6 +13,7 @@
 #include "registry/pytorch/kernels.h"
 #include "settings/variables.h"
 #include "support/interrupt.h"
+#include "support/side_by_side.h"
 #include "support/text.h"
 #include "tvm_cudnn/store.h"
 #include "tvm_cudnn/tvm_cudnn.h"
@@ -274,7 +276,11 @@ void BindRuntime(py::module_& m) {
         ChoosePlans(problems, ParseDevice(device), may_borrow);
       },
       Unlocked());
-  m.def("interrupt_all_threads", &InterruptAllThreads);
+  using Task = std::function<void(size_t)>;
+  m.def(
+      "side_by_side",
+      [](size_t count, const Task& task, const Task& show) { SideBySide(count, task, show); },
+      Unlocked());
   m.def(
       "check",
       [](const Problem& p, const std::string& device, uint64_t seed) {

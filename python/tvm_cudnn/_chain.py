@@ -19,6 +19,11 @@ def _describe(chain: _core.Problem | str) -> tuple[str, list[str], list[_Output]
     return str(chain), names, [(shape, dtype) for *_, out, dtype, shape in operands if out]
 
 
+@functools.cache
+def _packed() -> Any:
+    return tvm_ffi.get_global_func("tvm_cudnn.chain.forward")
+
+
 def conv_chain(chain: _core.Problem | str, x: Any, *operands: Any, out: Any = None) -> Any:
     """Runs a chain. It gives an array of x's library, or a tuple if the chain has several outputs.
 
@@ -39,7 +44,6 @@ def conv_chain(chain: _core.Problem | str, x: Any, *operands: Any, out: Any = No
         results = tuple(out) if isinstance(out, tuple | list) else (out,)
     if len(results) != len(outputs):
         raise TypeError(f"the chain has {len(outputs)} outputs, but out has {len(results)}")
-    packed = tvm_ffi.get_global_func("tvm_cudnn.chain.forward")
     every_name = (*names, *["out"] * len(results))
-    _libraries.export_and_call(library, packed, every_name, text, (x, *operands, *results))
+    _libraries.export_and_call(library, _packed(), every_name, text, (x, *operands, *results))
     return results if len(results) > 1 else results[0]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from tvm_cudnn import _core, _folder, _parallel, _runtime
+from tvm_cudnn import _core, _folder, _runtime, _settings
 from tvm_cudnn._core import Layer, Report
 from tvm_cudnn._text import printable
 from tvm_cudnn.cli.table import table
@@ -102,14 +102,26 @@ def for_each_layer(
             cells = ["FAILED", *[""] * (len(heading) - 1)] if heading else [f"FAILED  {error}"]
         return {"name": layer.name, "count": layer.count, "error": None, **row}, cells
 
-    results = []
-    with _parallel.mapped(attempt, layers) as attempts:
-        for row, cells in attempts:
+    settings = _settings.snapshot()
+    finished: dict[int, tuple[Row, list[str]]] = {}
+    results: list[tuple[Row, list[str]]] = []
+
+    def work(index: int) -> None:
+        with _settings.restored(settings):
+            finished[index] = attempt(layers[index])
+
+    def show(done: int) -> None:
+        bar.update(done - bar.n)
+        while len(results) in finished:
+            row, cells = finished[len(results)]
             results.append((row, cells))
             if not args.json and not heading:
-                tqdm.write(
-                    ": ".join(filter(None, [printable(row["name"]), *cells])), file=sys.stdout
-                )
+                line = ": ".join(filter(None, [printable(row["name"]), *cells]))
+                tqdm.write(line, file=sys.stdout)
+
+    with tqdm(total=len(layers), unit="layer", disable=None, leave=False) as bar:
+        _core.side_by_side(len(layers), work, show)
+        show(len(layers))
     succeeded = not any(row["error"] for row, _ in results)
     if quietly and succeeded:
         return True

@@ -58,6 +58,7 @@ struct Traits {
   bool reduced_reduction = false;
   bool runtime_compiled = false;
   bool is_reference = false;
+  bool is_composed = false;   // Of other problems' plans, each of which has passed every check.
   bool starts_early = false;  // While the kernel before it still runs.
 };
 

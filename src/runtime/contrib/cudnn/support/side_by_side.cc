@@ -21,26 +21,36 @@ constexpr std::chrono::milliseconds kPoll(50);
 struct Cores {
   std::mutex mutex;
   std::condition_variable freed;
-  unsigned idle = std::max(std::thread::hardware_concurrency(), 2U);
+  size_t idle = CoreCount();
 };
 
 }  // namespace
 
-void SideBySide(size_t count, const std::function<void(size_t)>& search,
-                const std::function<void(size_t)>& show) {
+size_t CoreCount() { return std::max(std::thread::hardware_concurrency(), 2U); }
+
+size_t SearchCount() { return std::min(CoreCount() / 2 + 1, kMostSearches); }
+
+void SideBySide(size_t count, const std::function<void(size_t)>& task,
+                const std::function<void(size_t)>& show, size_t most_threads) {
   std::atomic<size_t> next{0};
   std::atomic<size_t> done{0};
   const auto work = [&] {
     try {
-      for (size_t i = next++; i < count; i = next++, ++done) search(i);
+      for (size_t i = next++; i < count; i = next++, ++done) task(i);
     } catch (...) {
       next = count;
       throw;
     }
   };
-  std::vector<std::future<void>> threads(
-      std::min<size_t>({count, std::thread::hardware_concurrency() / 2 + 1, kMostSearches}));
+  std::vector<std::future<void>> threads(std::min(count, most_threads));
   for (auto& thread : threads) thread = std::async(std::launch::async, work);
+  // A signal reaches only this thread, and the others may be in a long search.
+  const auto stop = [&](bool tell_others) {
+    next = count;
+    if (tell_others) InterruptAllThreads(true);
+    for (auto& thread : threads) thread.wait();
+    if (tell_others) InterruptAllThreads(false);
+  };
   try {
     for (auto& thread : threads) {
       while (thread.wait_for(kPoll) != std::future_status::ready) {
@@ -49,10 +59,10 @@ void SideBySide(size_t count, const std::function<void(size_t)>& search,
       }
     }
   } catch (const Interrupted& interrupt) {
-    // A signal reaches only this thread, and the others may be in a long search.
-    if (interrupt.raised_by_host) InterruptAllThreads(true);
-    for (auto& thread : threads) thread.wait();
-    if (interrupt.raised_by_host) InterruptAllThreads(false);
+    stop(interrupt.raised_by_host);
+    throw;
+  } catch (...) {
+    stop(true);
     throw;
   }
   for (auto& thread : threads) thread.get();

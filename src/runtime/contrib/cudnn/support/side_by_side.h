@@ -6,10 +6,16 @@
 
 namespace tvm_cudnn {
 
-/// Calls `search` with each index below `count`, on several threads: while one search times, others
-/// compile. The first failure ends it, and is thrown. `show` hears how many are done, now and then.
-void SideBySide(size_t count, const std::function<void(size_t)>& search,
-                const std::function<void(size_t)>& show = nullptr);
+size_t CoreCount();
+
+/// How many searches are worth running at once: while one times, others compile.
+size_t SearchCount();
+
+/// Calls `task` with each index below `count`, on several threads. The first failure ends it, and
+/// is thrown. `show` hears on the caller's thread how many are done, now and then.
+void SideBySide(size_t count, const std::function<void(size_t)>& task,
+                const std::function<void(size_t)>& show = nullptr,
+                size_t most_threads = SearchCount());
 
 /// One of the process's cores, for as long as it lives. It waits until one is free.
 class CoreLease {

@@ -133,11 +133,10 @@ std::vector<Offer> MembersBackend::List(const Problem& problem, const Query& /*q
   return offers;
 }
 
-// Each part has passed the filters and the verifier by itself.
 Traits MembersBackend::Inspect(const Problem& /*problem*/, const PlanId& id) const {
   if (id.engine != "cut") throw RuntimeError("its only engine is cut");
   Traits traits;
-  traits.is_reference = true;
+  traits.is_composed = true;
   return traits;
 }
 

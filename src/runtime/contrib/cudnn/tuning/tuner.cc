@@ -204,7 +204,7 @@ bool Tuner::Build(Trial& trial) {
     const int64_t bytes = trial.plan->workspace_bytes();
     trial.report.workspace_bytes = bytes;
     // The members' own plans are within the limit, and the results between them come on top.
-    if (bytes > WorkspaceLimit(settings_) && trial.candidate->id.backend != kMembers) {
+    if (bytes > WorkspaceLimit(settings_) && !trial.candidate->traits.is_composed) {
       Reject(trial, Outcome::kFiltered,
              Concat("needs more workspace than workspace_limit_mb=", settings_.workspace_limit_mb));
     }
@@ -213,7 +213,9 @@ bool Tuner::Build(Trial& trial) {
 
 bool Tuner::Check(Trial& trial) {
   const Traits& traits = trial.candidate->traits;
-  if (!settings_.verify || trial.report.verified || traits.is_reference) return IsIn(trial);
+  if (!settings_.verify || trial.report.verified || traits.is_reference || traits.is_composed) {
+    return IsIn(trial);
+  }
   const Sampling sampling = settings_.autotune && !any_size_ ? Sampling() : kQuickSampling;
   const auto profiler = platform_.device->OpenProfiler();
   return Attempt(trial, [&] {

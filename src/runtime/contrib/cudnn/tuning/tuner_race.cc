@@ -1,8 +1,6 @@
 // The part of the tuner that builds candidates side by side and times them.
 #include <algorithm>
-#include <future>
 #include <map>
-#include <thread>
 
 #include "plan/report_json.h"
 #include "plan/timing_turn.h"
@@ -98,30 +96,19 @@ void Tuner::BuildAll(std::vector<Trial>& trials, Clock::time_point deadline) {
     return !earlier_.empty() && !trial->defends;
   });
   const Trial* const assured = newcomer == queue.end() ? nullptr : *newcomer;
-  std::atomic<size_t> next{0};
-  const auto work = [&] {
-    try {
-      // Other searches share the cores, and waiting for one takes nothing from the budget.
-      Clock::time_point own_deadline = deadline;
-      for (size_t i = next++; i < queue.size(); i = next++) {
-        const Clock::time_point asked = Clock::now();
-        if (!queue[i]->defends && queue[i] != assured && asked >= own_deadline) continue;
-        std::optional<CoreLease> core;
-        if (!queue[i]->candidate->traits.is_reference) core.emplace();  // It may search in turn.
-        own_deadline += Clock::now() - asked;
-        Build(*queue[i]);
-      }
-    } catch (...) {
-      next = queue.size();  // The other threads stop after their candidates.
-      throw;
-    }
+  const size_t threads = std::min(CoreCount(), kMostThreads);
+  // Other searches share the cores, and waiting for one takes nothing from the budget.
+  std::atomic<Clock::rep> waited{0};
+  const auto build = [&](size_t i) {
+    const Clock::time_point asked = Clock::now();
+    const bool is_late = asked >= deadline + Clock::duration(waited) / threads;
+    if (is_late && !queue[i]->defends && queue[i] != assured) return;
+    std::optional<CoreLease> core;
+    if (!queue[i]->candidate->traits.is_composed) core.emplace();  // It may search in turn.
+    waited += (Clock::now() - asked).count();
+    Build(*queue[i]);
   };
-  const auto threads =
-      std::min<size_t>({queue.size(), std::thread::hardware_concurrency(), kMostThreads});
-  std::vector<std::future<void>> helpers;
-  for (size_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, work));
-  work();
-  for (auto& helper : helpers) helper.get();
+  SideBySide(queue.size(), build, nullptr, threads);
 }
 
 void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
