@@ -8,6 +8,10 @@
 namespace tvm_cudnn {
 namespace {
 
+using std::chrono_literals::operator""ms;
+
+constexpr std::array<std::chrono::milliseconds, 3> kPatiences = {3ms, 6ms, 50ms};
+
 void ThrowIfFaulted(cudaStream_t stream) {
   const cudaError_t status = cudaStreamSynchronize(stream);
   if (status != cudaSuccess) throw DeviceFault(cudaGetErrorString(status));
@@ -80,13 +84,20 @@ std::vector<double> CudaProfiler::Time(const Work& work, int repeats) {
   cudaStream_t stream = stream_.get();
   std::vector<OwnedEvent> marks(repeats + 1);
   for (OwnedEvent& mark : marks) mark = NewEvent(cudaEventDefault);
-  Run([&](Stream) {
-    const StartingGate gate(stream);
-    for (int i = 0; i <= repeats; ++i) {
-      if (i > 0) work(stream);
-      CheckStatus(cudaEventRecord(marks[i].get(), stream), "cudaEventRecord");
-    }
-  });
+  // The host may have to wait for the GPU in turn, as when another thread loads a kernel. The times
+  // then include the host's, so the work runs again.
+  bool is_late = true;
+  for (size_t attempt = 0; attempt < kPatiences.size() && is_late; ++attempt) {
+    Run([&](Stream) {
+      const auto deadline = Now() + kPatiences.at(attempt);
+      const StartingGate gate(stream, kPatiences.at(attempt));
+      for (int i = 0; i <= repeats; ++i) {
+        if (i > 0) work(stream);
+        CheckStatus(cudaEventRecord(marks[i].get(), stream), "cudaEventRecord");
+      }
+      is_late = Now() > deadline;
+    });
+  }
   std::vector<double> times;
   for (int i = 0; i < repeats; ++i) {
     float ms = 0;

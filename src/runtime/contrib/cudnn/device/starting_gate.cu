@@ -7,8 +7,6 @@ namespace tvm_cudnn {
 namespace {
 
 constexpr uint64_t kSignals = 256;
-// The host may be waiting for the GPU in turn, on a full queue or to load a kernel.
-constexpr uint64_t kPatienceNs = 50'000'000;
 
 __device__ uint64_t Nanoseconds() {
   uint64_t now;
@@ -16,9 +14,9 @@ __device__ uint64_t Nanoseconds() {
   return now;
 }
 
-__global__ void Await(const volatile uint64_t* signal, uint64_t ticket) {
+__global__ void Await(const volatile uint64_t* signal, uint64_t ticket, uint64_t patience_ns) {
   const uint64_t start = Nanoseconds();
-  while (*signal < ticket && Nanoseconds() - start < kPatienceNs) __nanosleep(1000);
+  while (*signal < ticket && Nanoseconds() - start < patience_ns) __nanosleep(1000);
 }
 
 // In host memory that every GPU can read. It is never freed, since that synchronizes the device.
@@ -40,9 +38,9 @@ uint64_t NextTicket() {
 
 }  // namespace
 
-StartingGate::StartingGate(cudaStream_t stream)
+StartingGate::StartingGate(cudaStream_t stream, std::chrono::nanoseconds patience)
     : ticket_(NextTicket()), signal_(Signals() + ticket_ % kSignals) {
-  Await<<<1, 1, 0, stream>>>(reinterpret_cast<const uint64_t*>(signal_), ticket_);
+  Await<<<1, 1, 0, stream>>>(reinterpret_cast<const uint64_t*>(signal_), ticket_, patience.count());
   CheckStatus(cudaGetLastError(), "launching a kernel");
 }
 

@@ -5,13 +5,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <chrono>
 
 namespace tvm_cudnn {
 
-/// Holds a stream's later work back until it is destroyed, or for 50 ms if that comes first.
+/// Holds a stream's later work back until it is destroyed, or until its patience ends.
 class StartingGate {
  public:
-  explicit StartingGate(cudaStream_t stream);
+  StartingGate(cudaStream_t stream, std::chrono::nanoseconds patience);
   StartingGate(const StartingGate&) = delete;
   StartingGate& operator=(const StartingGate&) = delete;
   ~StartingGate() { *signal_ = ticket_; }

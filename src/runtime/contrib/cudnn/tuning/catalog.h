@@ -23,7 +23,7 @@ struct Trial {
   std::string compiled = {};
   std::shared_ptr<const Plan> plan = nullptr;
   double host_us = 0;    // Of a call, once it has been timed.
-  bool settled = false;  // Its time is from an earlier search, and it is not timed again.
+  bool settled = false;  // It has a time, or no chance, and is not screened again.
   bool defends = false;  // It led an earlier search, so it is built and timed first.
 };
 

@@ -64,7 +64,8 @@ class Tuner {
   std::vector<Trial> ListBackend(const Backend& backend, Query query, Routes routes);
   void Race(std::vector<Trial> trials);
   void TakeOverEarlierResults(std::vector<Trial>& trials) const;
-  void BuildAll(std::vector<Trial>& trials, Clock::time_point deadline);
+  /// Builds those that compile at run time, or the others. Gives what is left of the allowance.
+  Clock::duration BuildAll(std::vector<Trial>& trials, bool compiling, Clock::duration allowance);
   void TimeAll(std::vector<Trial>& trials, Clock::duration allowance);
 
   /// Each leaves the trial alone if it is out already, and says whether it is still in.

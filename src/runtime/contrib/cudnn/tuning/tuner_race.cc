@@ -17,18 +17,53 @@ constexpr size_t kMostFinalists = 5;
 constexpr double kFinalistMargin = 1.25;
 constexpr int kRounds = 3;
 
+// The best of a library's first eight is within 3% of its whole list's best, 97 times in 100.
+constexpr int kTellingFew = 8;
+constexpr double kListMargin = 1.15;
+// An engine that compiles at run time saves its library's others the pass for an epilogue.
+constexpr double kCompilingMargin = 1.3;
+
+using Route = std::pair<const Backend*, std::vector<std::string>>;
+
+Route RouteOf(const Trial& trial) {
+  return {trial.candidate->backend, trial.candidate->id.rewrites};
+}
+
+bool IsUntried(const Trial& trial) { return trial.report.outcome == Outcome::kUntried; }
+
 // Each backend's best on each route comes before any second best, so that a library's many slow
 // engines cannot spend the budget before the others have had a turn.
 void Interleave(std::vector<Trial>& trials) {
-  std::map<std::pair<const Backend*, std::vector<std::string>>, int> listed;
+  std::map<Route, int> listed;
   std::multimap<int, Trial> by_turn;
   for (Trial& trial : trials) {
-    int& turn = listed[{trial.candidate->backend, trial.candidate->id.rewrites}];
-    const bool is_in = trial.report.outcome == Outcome::kUntried;
-    by_turn.emplace(is_in ? turn++ : turn, std::move(trial));
+    int& turn = listed[RouteOf(trial)];
+    const int own = IsUntried(trial) ? turn++ : turn;
+    by_turn.emplace(own, std::move(trial));
   }
   trials.clear();
   for (auto& [turn, trial] : by_turn) trials.push_back(std::move(trial));
+}
+
+// Each takes a second of a core, so they are left out where their library is far behind.
+void DropHopelessCompilations(std::vector<Trial>& trials) {
+  double best = kNever;
+  std::map<const Backend*, double> own_best;
+  for (const Trial& trial : trials) {
+    if (TimeOf(trial) == kNever) continue;
+    double& own = own_best.try_emplace(trial.candidate->backend, kNever).first->second;
+    own = std::min(own, TimeOf(trial));
+    best = std::min(best, own);
+  }
+  for (Trial& trial : trials) {
+    const auto own = own_best.find(trial.candidate->backend);
+    if (IsUntried(trial) && !trial.plan && !trial.settled &&
+        trial.candidate->traits.runtime_compiled && own != own_best.end() &&
+        own->second > best * kCompilingMargin) {
+      trial.settled = true;
+      trial.report.reason = "it compiles at run time, and its backend's other plans are far behind";
+    }
+  }
 }
 
 }  // namespace
@@ -36,19 +71,22 @@ void Interleave(std::vector<Trial>& trials) {
 void Tuner::Race(std::vector<Trial> trials) {
   // Half of the budget is kept for timing, whatever building takes.
   const Clock::duration budget = std::chrono::milliseconds(settings_.tuning_budget_ms);
-  const Clock::time_point start = Clock::now();
   Interleave(trials);
   TakeOverEarlierResults(trials);
-  BuildAll(trials, start + budget / 2);
-  const auto competes = [](const Trial& trial) { return trial.plan || TimeOf(trial) < kNever; };
-  if (std::count_if(trials.begin(), trials.end(), competes) > 1) {
-    TimeAll(trials, std::max(budget / 2, budget - (Clock::now() - start)));
-    Rank(trials);
+  Clock::duration to_build = budget / 2;
+  for (const bool compiling : {false, true}) {
+    const int built = plans_built_;
+    if (compiling) DropHopelessCompilations(trials);
+    to_build = BuildAll(trials, compiling, to_build);
+    const auto competes = [](const Trial& trial) { return trial.plan || TimeOf(trial) < kNever; };
+    if (plans_built_ > built && std::count_if(trials.begin(), trials.end(), competes) > 1) {
+      TimeAll(trials, budget / 2 + std::max(to_build, Clock::duration()));
+    }
   }
-  const auto is_in = [](const Trial& trial) { return trial.report.outcome == Outcome::kUntried; };
-  const bool is_contest = std::count_if(trials.begin(), trials.end(), is_in) > 1;
+  Rank(trials);
+  const bool is_contest = std::count_if(trials.begin(), trials.end(), IsUntried) > 1;
   for (Trial& trial : trials) {
-    if (is_contest && is_in(trial) && !trial.report.time_us) {
+    if (is_contest && IsUntried(trial) && !trial.report.time_us && !trial.settled) {
       trial.report.reason = short_of_memory_ ? "there was no memory to time it" : kBudgetRanOut;
       finished_ = false;
     }
@@ -82,15 +120,14 @@ void Tuner::TakeOverEarlierResults(std::vector<Trial>& trials) const {
   std::stable_partition(trials.begin(), trials.end(), [](const Trial& t) { return t.defends; });
 }
 
-void Tuner::BuildAll(std::vector<Trial>& trials, Clock::time_point deadline) {
-  // Compiling takes far longer than building anything else, so it gets the time that is left.
+Tuner::Clock::duration Tuner::BuildAll(std::vector<Trial>& trials, bool compiling,
+                                       Clock::duration allowance) {
+  const Clock::time_point deadline = Clock::now() + allowance;
   std::vector<Trial*> queue;
   for (Trial& trial : trials) {
-    if (trial.report.outcome == Outcome::kUntried && !trial.settled) queue.push_back(&trial);
+    const bool comes_later = trial.candidate->traits.runtime_compiled && !trial.defends;
+    if (IsUntried(trial) && !trial.settled && comes_later == compiling) queue.push_back(&trial);
   }
-  std::stable_partition(queue.begin(), queue.end(), [](const Trial* trial) {
-    return trial->defends || !trial->candidate->traits.runtime_compiled;
-  });
   // A search that goes on must get further, however small its budget.
   const auto newcomer = std::find_if(queue.begin(), queue.end(), [&](const Trial* trial) {
     return !earlier_.empty() && !trial->defends;
@@ -99,16 +136,19 @@ void Tuner::BuildAll(std::vector<Trial>& trials, Clock::time_point deadline) {
   const size_t threads = std::min(CoreCount(), kMostThreads);
   // Other searches share the cores, and waiting for one takes nothing from the budget.
   std::atomic<Clock::rep> waited{0};
+  const auto left = [&] {
+    return deadline + Clock::duration(waited) / static_cast<int>(threads) - Clock::now();
+  };
   const auto build = [&](size_t i) {
     const Clock::time_point asked = Clock::now();
-    const bool is_late = asked >= deadline + Clock::duration(waited) / threads;
-    if (is_late && !queue[i]->defends && queue[i] != assured) return;
+    if (left() <= Clock::duration() && !queue[i]->defends && queue[i] != assured) return;
     std::optional<CoreLease> core;
     if (!queue[i]->candidate->traits.is_composed) core.emplace();  // It may search in turn.
     waited += (Clock::now() - asked).count();
     Build(*queue[i]);
   };
   SideBySide(queue.size(), build, nullptr, threads);
+  return left();
 }
 
 void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
@@ -124,14 +164,26 @@ void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
   }
 
   double best = kNever;
+  for (const Trial& trial : trials) {
+    if (trial.plan && trial.settled) best = std::min(best, TimeOf(trial));
+  }
+  std::map<Route, std::vector<double>> screened;
   bool timed_a_newcomer = false;  // One always is, so that every search gets further.
   for (Trial& trial : trials) {
-    if (!trial.plan || (timed_a_newcomer && Clock::now() >= deadline)) continue;
+    if (!trial.plan || trial.settled || (timed_a_newcomer && Clock::now() >= deadline)) continue;
+    trial.settled = true;
+    std::vector<double>& before = screened[RouteOf(trial)];
+    if (trial.candidate->traits.closed_source && before.size() >= kTellingFew &&
+        *std::min_element(before.begin(), before.end()) > best * kListMargin) {
+      trial.report.reason = "the plans before it in its library's list are far behind";
+      continue;
+    }
     const bool is_newcomer = !trial.report.time_us && !trial.defends;
     Attempt(trial, [&] {
       const Stopwatch::Estimate estimate = stopwatch->Screen(*trial.plan, best);
       trial.report.time_us = estimate.device_us;
       trial.host_us = estimate.host_us;
+      before.push_back(estimate.device_us);
       best = std::min(best, estimate.device_us);
       timed_a_newcomer = timed_a_newcomer || is_newcomer;
       ++plans_timed_;
