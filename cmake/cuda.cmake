@@ -24,6 +24,7 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS
 # The kernels that compile at run time, and what they include, go into the library as text.
 file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS ${SOURCES}/kernels/*.cuh)
 list(APPEND kernel_files ${SOURCES}/problem/anywhere.h ${SOURCES}/problem/steps.h
+  ${SOURCES}/problem/padding.h ${PROJECT_SOURCE_DIR}/include/tvm_cudnn/pad_mode.h
   ${PROJECT_SOURCE_DIR}/include/tvm_cudnn/role.h ${PROJECT_SOURCE_DIR}/include/tvm_cudnn/step_kind.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(embedded "")

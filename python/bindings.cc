@@ -205,6 +205,7 @@ void BindBench(py::module_& m) {
       .def_readonly("timings", &bench::Measurement::timings)
       .def_readonly("host_us", &bench::Measurement::host_us)
       .def_readonly("direct_host_us", &bench::Measurement::direct_host_us);
+  m.def("is_composite", &IsComposite);
   m.def("check_comparable", &bench::CheckComparable);
   m.def("describe_operands", [](const Problem& p) {
     py::dict operands;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tvm_cudnn/pad_mode.h"
 #include "tvm_cudnn/role.h"
 #include "tvm_cudnn/step_kind.h"
 
@@ -22,6 +23,9 @@ enum class Layout { kChannelsFirst, kChannelsLast };
 
 /// A second output, with the mean of each sample's channel of the result, or also its variance.
 enum class Statistics { kNone, kMean, kVariance };
+
+/// Over each pixel's channels. Only a layer norm takes their mean away.
+enum class Norm { kNone, kLayer, kRms };
 
 /// One step of an epilogue. `value` is its number, such as leaky_relu's slope, or a scale that
 /// needs no operand.
@@ -96,6 +100,19 @@ struct Problem {
   int x_from = 1;
   int residual_from = 0;
   bool is_output = false;  // Whether the caller gets an earlier member's result too.
+
+  Norm norm = Norm::kNone;  // It comes before the prologue's steps.
+  double epsilon = 1e-5;
+  PadMode pad_mode = PadMode::kZeros;
+
+  /// These two follow the epilogue, and change the shape of y but not OutputSize. A shuffle has a
+  /// factor for each axis, or none. It spreads a pixel's channels over a block of that many pixels.
+  Dims shuffle;
+  /// The side of a max pool's window, over the last two axes.
+  int64_t pool = 1;
+  int64_t pool_stride = 1;
+  int64_t pool_pad_before = 0;
+  int64_t pool_pad_after = 0;
 };
 
 /// Forward convolutions that read each other's results. It goes wherever a Problem does.

@@ -96,6 +96,53 @@ def test_padding_comes_after_the_prologue(device, channels_last):
     assert_close(statistics, laid(moments))
 
 
+def shuffled(y, rows, columns):
+    n, h, w, _ = y.shape
+    blocks = y.reshape(n, h, w, rows, columns, -1)
+    return blocks.swapaxes(2, 3).reshape(n, h * rows, w * columns, -1)
+
+
+def pooled(y):
+    padded = np.pad(y, [(0, 0), (1, 2), (1, 2), (0, 0)], constant_values=-np.inf)
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((4, 5))[:, ::2, ::2]
+
+
+def pad(mode):
+    return lambda x: np.pad(x, [(0, 0), (2, 1), (1, 1), (0, 0)], mode)
+
+
+def normalized(x, epsilon):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + epsilon)
+
+
+def same(x):
+    return x
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("keys", "before", "after"),
+    [
+        ("pad=2:1x1 pad_mode=Reflect", pad("reflect"), same),
+        ("pad=2:1x1 pad_mode=replicate shuffle=2x3", pad("edge"), lambda y: shuffled(y, 2, 3)),
+        ("pad=2:1x1 pad_mode=circular norm=rms", lambda x: pad("wrap")(normalized(x, 1e-5)), same),
+        ("norm=layer epsilon=0.5", lambda x: normalized(x - x.mean(-1)[..., None], 0.5), same),
+        ("pool=3 pool_stride=2 pool_pad=1:2", same, pooled),
+    ],
+)
+def test_what_comes_before_and_after_a_layer(device, layout, keys, before, after):
+    x, w, bias = normal(2, 20, 17, 16) + 3, normal(48, 3, 3, 16, gain=0.1), normal(48)
+    x[1, 0, 1, 5] = np.nan
+    want = after(conv(before(x.astype(float)), w) + bias)
+    axis = layout.index("C")
+    x, w, want = (np.ascontiguousarray(np.moveaxis(each, -1, axis)) for each in (x, w, want))
+    text = f"n=2 c=16 k=48 size=20x17 filter=3 layout={layout} dtype=float16 epilogue=bias {keys}"
+    y = conv_chain(text, *(put(each, device) for each in (x, w, bias))).numpy()
+    assert np.isnan(y[np.isnan(want)]).all()
+    assert_close(y[0], want[0])
+    assert cli.main(["run", text, "--device", device]) == 0
+
+
 def test_a_variance_does_not_cancel_beside_a_large_mean(device):
     text = "n=2 c=16 k=16 size=90x70 filter=1 layout=NHWC dtype=float16 epilogue=bias"
     text += " statistics=variance"
@@ -182,6 +229,13 @@ def test_its_text_reads_back():
         ("statistics=mean | k=4 filter=1", "member 1: statistics need output=true"),
         ("| k=4 filter=1 prologue=residual", "member 2: a prologue cannot have residual"),
         ("| k=8 filter=1" * 64, "at most 64 members"),
+        ("| k=4 filter=1 pad=6 pad_mode=reflect", "member 2: pad_mode can pad .* 0 by 5 at most"),
+        ("shuffle=3", "the product of shuffle must divide k"),
+        ("shuffle=2 epilogue=residual", "no empty axis, residual or statistics"),
+        ("pool=2", "pool=2 needs two axes"),
+        ("pool_stride=2", "pool_stride needs a pool"),
+        ("norm=rms epsilon=0", "epsilon must be from"),
+        ("norm=rms epsilon=1,5", "'1,5' is not a number"),
         ("per_sample=true", "per_sample needs a prologue"),
     ],
 )

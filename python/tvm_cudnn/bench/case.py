@@ -21,7 +21,7 @@ class Case:
         fields = dict(word.split("=") for word in str(problem.members[-1]).split())
         self.problem = problem
         self.pass_name = fields["pass"]
-        self.is_composite = len(problem.members) > 1 or bool({"prologue", "statistics"} & {*fields})
+        self.is_composite = _core.is_composite(problem)
         self.flip = fields.get("flip") == "true"
         self.spec = " ".join(f"{key}={fields[key]}" for key in _SPEC_KEYS if key in fields)
         self.rank = len(problem.size)

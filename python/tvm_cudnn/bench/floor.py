@@ -29,7 +29,7 @@ def floor(problem: Problem, tflops: float, gbps: float) -> Record:
             elements["x"] = p.n * p.c * spatial
         own = (name for name in elements if (member, name) in called)
         moved += sum(elements[name] * case.operands[name].item_bytes for name in own)
-        flops += 2 * elements["y"] * (elements["w"] // p.k)
+        flops += 2 * p.n * math.prod(p.output_size) * elements["w"]
     times = {"arithmetic": flops / tflops / 1e6, "memory": moved / gbps / 1e3}
     bound = max(times, key=times.__getitem__)
     return {"time_us": times[bound], "bound": bound, "flops": flops, "bytes": moved}

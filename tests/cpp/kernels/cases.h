@@ -217,6 +217,26 @@ inline std::vector<Case> Cases() {
        {"separable", "n=2 c=24 k=72 size=13x11 filter=1 layout=NHWC dtype=uint8" + bytes +
                          "k=72 groups=72 filter=3 pad=1 pad_value=3 out_dtype=int8" + bytes +
                          "k=40 filter=1 epilogue=scale+bias"}});
+  const std::string pooled = " pool=3 pool_stride=2 pool_pad=";
+  cases.insert(
+      cases.end(),
+      {{"tiled", "n=2 c=40 k=72 size=45x51 filter=3x3 pad=1 pad_mode=reflect" + half},
+       {"tiled",
+        "n=2 c=24 k=24 size=23x70 filter=3x5 stride=2x3 pad=2:1x3 pad_mode=circular" + norm + half},
+       {"tiled",
+        "n=1 c=96 k=40 size=3x19x21 filter=3 pad=2:0x1x1 pad_mode=replicate norm=rms "
+        "prologue=scale+silu layout=NDHWC dtype=bfloat16"},
+       {"tiled", "n=3 c=160 k=48 groups=2 size=14x18 filter=2x2 stride=2 norm=layer" + half},
+       {"tiled",
+        "n=2 c=32 k=144 size=19x23 filter=3x3 pad=1 shuffle=2x3 epilogue=bias+prelu" + half},
+       {"tiled_mma", "n=2 c=16 k=24 size=3x5x9 filter=1 shuffle=2 layout=NDHWC epilogue=bias"},
+       {"few_inputs", "n=2 c=3 k=64 size=70x91 filter=7x7 stride=2 pad=3 epilogue=bias+relu" +
+                          pooled + "1" + half},
+       {"few_inputs",
+        "n=2 c=4 k=136 size=2x22x37 filter=1x3x3 layout=NDHWC dtype=bfloat16 epilogue=bias" +
+            pooled + "0:1"},
+       {"pair", "n=2 c=96 k=384 size=19x15 filter=1 norm=layer epsilon=1e-6 prologue=scale+bias" +
+                    half + then + "k=96 filter=1 epilogue=bias+residual"}});
   return cases;
 }
 

@@ -19,6 +19,27 @@ TEST_F(Search, ACandidateThatCannotBeBuiltOrRunIsSkippedWithItsReason) {
   EXPECT_EQ(unlisted.builds, 0);
 }
 
+TEST_F(Search, TheRestOfALibrarysListIsTimedOnlyIfItsFirstFewComeNear) {
+  Engine& ours = Add("kernels:1", 10);
+  for (int i = 0; i < 9; ++i) Add(Concat("graph:", i), i < 8 ? 20 : 5).traits.closed_source = true;
+  const Report report = Choose({{"plan_store", "off"}});
+  EXPECT_THAT(Fate(report, "graph:8"), HasSubstr("far behind"));
+  EXPECT_TRUE(report.finished);
+  ours.time_us = 19;
+  EXPECT_EQ(FreshWinner(), "graph:8");
+}
+
+TEST_F(Search, AnEngineIsCompiledOnlyIfItsBackendComesNear) {
+  Engine& ours = Add("kernels:1", 10);
+  Add("graph:1", 20);
+  Engine& compiled = Add("graph:2", 5);
+  compiled.traits.runtime_compiled = true;
+  EXPECT_EQ(FreshWinner(), "kernels:1");
+  EXPECT_EQ(compiled.builds, 0);
+  ours.time_us = 18;
+  EXPECT_EQ(FreshWinner(), "graph:2");
+}
+
 TEST_F(Search, ABackendThatCannotListDoesNotStopTheOthers) {
   Add("classic:0", 10);
   on_list = [](const std::string& backend, const Query&) {

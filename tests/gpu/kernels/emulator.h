@@ -1,18 +1,5 @@
-// Stands in for a GPU and for kernels/ptx/, so that the families' kernels run on a CPU. The threads
-// of a block are coroutines. TMA ends as early as it may and WGMMA as late, so that a stage that is
-// freed too soon gives a wrong result.
-#include <math.h>
-#include <stdint.h>
-#include <string.h>
-#include <ucontext.h>
-
-#define __device__
-#define __global__
-#define __constant__ [[gnu::visibility("default")]]
-#define __forceinline__ inline
-#define __launch_bounds__(...)
-#define __grid_constant__
-
+// Stands in for kernels/ptx/, so that the families' kernels run on a CPU. TMA ends as early as it
+// may and WGMMA as late, so that a stage that is freed too soon gives a wrong result.
 #define TVM_CUDNN_KERNELS_PTX_CONVERT_CUH_
 #define TVM_CUDNN_KERNELS_PTX_CP_ASYNC_CUH_
 #define TVM_CUDNN_KERNELS_PTX_DEPENDENT_LAUNCH_CUH_
@@ -24,65 +11,10 @@
 #define TVM_CUDNN_KERNELS_PTX_WGMMA_BYTES_CUH_
 #define TVM_CUDNN_KERNELS_PTX_WGMMA_CUH_
 
-#include "emulated_launch.h"
+#include "emulated_block.h"
 #include "kernels/ptx/types.cuh"
 
 namespace tvm_cudnn::kernel {
-
-struct alignas(8) uint2 {
-  unsigned x, y;
-};
-struct alignas(16) uint4 {
-  unsigned x, y, z, w;
-};
-
-constexpr unsigned kMostThreads = 1024;
-constexpr unsigned kSharedBase = 16;
-
-static struct { unsigned x; } threadIdx, blockIdx, gridDim;
-static const EmulatedLaunch* launch;
-static const char* fault;
-static bool has_moved, has_synced[kMostThreads];
-static ucontext_t scheduler, threads[kMostThreads];
-alignas(1024) static unsigned char shared_memory[256 * 1024];
-
-template <typename Condition>
-void WaitUntil(const Condition& condition) {
-  while (!condition()) swapcontext(&threads[threadIdx.x], &scheduler);
-  has_moved = true;
-}
-
-static void Meet(unsigned& arrivals, unsigned count) {
-  const unsigned turn = arrivals++ / count;
-  WaitUntil([&] { return arrivals / count > turn; });
-}
-
-static unsigned block_arrivals, warp_arrivals[kMostThreads / 32], warp_meetings[kMostThreads / 32];
-
-static void __syncthreads() { Meet(block_arrivals, launch->threads); }
-
-/// Gives each lane the values of its whole warp.
-template <typename T>
-const T* Gather(const T& own) {
-  static T values[2][kMostThreads];  // A lane may give its next before another has read this one.
-  unsigned& arrivals = warp_arrivals[threadIdx.x / 32];
-  T* const row = values[arrivals / 32 % 2];
-  row[threadIdx.x] = own;
-  Meet(arrivals, 32);
-  return row + threadIdx.x / 32 * 32;
-}
-
-template <typename T>
-T __shfl_sync(unsigned, T value, int lane) {
-  return Gather(value)[lane];
-}
-
-template <typename T>
-T __shfl_xor_sync(unsigned, T value, int bits) {
-  return Gather(value)[threadIdx.x % 32 ^ bits];
-}
-
-static void __syncwarp() { Meet(warp_meetings[threadIdx.x / 32], 32); }
 
 static unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const uint64_t bytes = uint64_t{high} << 32 | low;
@@ -125,6 +57,17 @@ unsigned Narrow(Clamped<Type, kMost>, float first, float second) {
   const auto clamp = [](float v) { return v < 0 ? 0 : kMost > 0 && v > kMost ? kMost : v; };
   return Narrow(Type(), clamp(first), clamp(second));
 }
+
+template <typename Type>
+unsigned Larger(Type type, unsigned a, unsigned b) {
+  const auto larger = [&](int i) {
+    const float first = Widen(type, &a, i), second = Widen(type, &b, i);
+    return first > second || isnan(first) ? first : second;
+  };
+  return Narrow(type, larger(0), larger(1));
+}
+
+static float rsqrtf(float value) { return 1 / sqrtf(value); }
 
 static int Narrow(Int32, double value) { return fmin(fmax(rint(value), INT32_MIN), INT32_MAX); }
 
@@ -381,40 +324,6 @@ void WgmmaWait() {
     item.run(item.sums, item.a, item.b);
   }
   __syncwarp();
-}
-
-/// Gives what went wrong, or null.
-extern "C" [[gnu::visibility("default")]] const char* Emulate(
-    const EmulatedLaunch* given, void (*entry)(const EmulatedLaunch&)) {
-  static char stacks[kMostThreads][1 << 17];
-  static void (*body)(const EmulatedLaunch&);
-  static bool has_ended[kMostThreads];
-  launch = given;
-  body = entry;
-  gridDim.x = launch->blocks;
-  for (blockIdx.x = 0; blockIdx.x < gridDim.x && !fault; ++blockIdx.x) {
-    block_arrivals = 0;
-    memset(shared_memory, 0xFF, kSharedBase + launch->shared_bytes + 1024);
-    for (unsigned i = 0; i < launch->threads; ++i) {
-      has_ended[i] = has_synced[i] = false;
-      getcontext(&threads[i]);
-      threads[i].uc_stack = {stacks[i], 0, sizeof stacks[i]};
-      threads[i].uc_link = &scheduler;
-      makecontext(
-          &threads[i], [] { body(*launch), has_moved = has_ended[threadIdx.x] = true; }, 0);
-    }
-    do {
-      has_moved = false;
-      for (threadIdx.x = 0; threadIdx.x < launch->threads; ++threadIdx.x) {
-        if (!has_ended[threadIdx.x]) swapcontext(&scheduler, &threads[threadIdx.x]);
-      }
-    } while (has_moved);
-    if (memchr(has_ended, false, launch->threads)) fault = "a thread waits for ever";
-    const unsigned char* beyond = SharedMemory<unsigned char>() + launch->shared_bytes;
-    if (*beyond != 0xFF || memcmp(beyond, beyond + 1, 1023) != 0)
-      fault = "it writes past its shared memory";
-  }
-  return fault;
 }
 
 }  // namespace tvm_cudnn::kernel

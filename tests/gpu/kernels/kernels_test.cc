@@ -94,21 +94,26 @@ TEST_F(KernelTest, ThePrecompiledKernelsAreRight) {
            {"layout=NHWC epilogue=scale+residual", "pad_channels/kernels:direct"},
            {"prologue=scale+bias+silu per_sample=true statistics=variance", "kernels:direct"},
            {"layout=NHWC prologue=bias+relu statistics=mean", "kernels:direct"},
+           {"pad=2 pad_mode=reflect norm=rms pool=3 pool_stride=2 pool_pad=1", "kernels:direct"},
+           {"layout=NHWC pad=1 pad_mode=circular norm=layer shuffle=7x1", "kernels:direct"},
            {"layout=NHWC", "fold_patches/kernels:direct"}}) {
     const Problem problem = Problem::Parse(shape + rest);
     ExpectRight(problem, Force(problem, id));
   }
 }
 
-TEST_F(KernelTest, ThePassesForProloguesAndStatisticsTakeLargePlanesAndSlices) {
+TEST_F(KernelTest, ThePassesAroundALayerTakeLargePlanesAndSlices) {
   for (const char* text : {"n=3 c=24 k=72 size=131x97 layout=NHWC dtype=float16 per_sample=true",
                            "n=2 c=8 k=3 size=200x136 dtype=bfloat16 per_sample=true",
                            "n=1 c=5 k=12 size=301x57 layout=NHWC"}) {
-    const Problem problem =
-        Problem::Parse(Concat(text, " filter=1 prologue=scale+bias+gelu statistics=variance"));
     const ScopedSettings forced({{"plan", "kernels:direct"}, {"plan_store", "off"}});
-    for (const Problem& each : {problem, WithSlices(problem)}) {
-      ExpectRight(each, PlannerFor(kGpu).Get({each, &Policy::Current()}));
+    for (const char* more : {"statistics=variance", "norm=layer pool=2 pool_stride=2",
+                             "pad=2 pad_mode=reflect shuffle=3x1"}) {
+      const Problem problem =
+          Problem::Parse(Concat(text, " filter=1 prologue=scale+bias+gelu ", more));
+      for (const Problem& each : {problem, WithSlices(problem)}) {
+        ExpectRight(each, PlannerFor(kGpu).Get({each, &Policy::Current()}));
+      }
     }
   }
 }

@@ -38,6 +38,7 @@ static unsigned __shfl_xor_sync(unsigned, unsigned word, int bit) {
 }
 
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 
 // The instruction gives 0 for the largest divisors.
 static float __fdividef(float a, float b) { return fabsf(b) > 0x1p126F ? a * 0 : a / b; }

@@ -74,9 +74,58 @@ def sum_before_an_activation(x):
     return conv(op.nn.relu(op.nn.max_pool2d(x, 3, 1, 1) + x), 16, 3)
 
 
-def fusions_in(mod):
+def unpadded(x, filters):
+    x = emit(x)
+    return emit(op.nn.conv2d(x, weight(filters, int(x.ty.shape[1]), 3, 3, dtype=x.ty.dtype)))
+
+
+def repeating_pads(x):
+    x = unpadded(op.nn.pad(x, [0, 0, 0, 0, 1, 1, 2, 0], "reflect"), 16)
+    return unpadded(op.nn.pad(op.nn.relu(x), [0, 0, 0, 0, 2, 0, 1, 1], "replicate"), 16) + x
+
+
+def shuffle(order):
+    def block(x):
+        n, _, h, w = x.ty.shape
+        blocks = op.reshape(conv(x, 48, 3), (n, 8, 2, 3, h, w))
+        return op.nn.relu(op.reshape(op.permute_dims(blocks, order), (n, 8, h * 2, w * 3)))
+
+    return block
+
+
+def power_of(x):
+    return op.mean(op.power(x, relax.const(2.0)), [1], keepdims=True)
+
+
+def rms_by_hand(x):
+    gamma = weight(16, 1, 1)
+    return conv(op.nn.silu(x * op.rsqrt(power_of(x) + relax.const(0.5)) * gamma), 16, 3) + x
+
+
+def unit_length(x):
+    x = conv(x * relax.const(300.0), 16)  # Its squares overflow float16.
+    length = op.sqrt(op.sum(x * x, [1], keepdims=True))
+    return conv(x / op.maximum(length, relax.const(1e-12)), 16, 3)
+
+
+def centred_by_hand(centres_both):
+    def block(x):
+        centred = emit(x - op.mean(x, [1], keepdims=True))
+        spread = op.sqrt(power_of(centred if centres_both else x) + relax.const(1e-6))
+        return conv(centred / spread, 16, 3)
+
+    return block
+
+
+def two_dense_layers(x):
+    last = op.permute_dims(conv(x, 32, 3, groups=16), [0, 2, 3, 1])
+    normed = op.nn.layer_norm(last, weight(32, seed=1), weight(32, seed=2), [3])
+    return conv(op.nn.gelu(conv(op.permute_dims(normed, [0, 3, 1, 2]), 64)), 32)
+
+
+def fusions_in(mod, words=(" | ", "prologue=", "statistics=")):
     texts = [call.problem(int) for call in offload_report(mod).calls]
-    return [sum(text.count(word) for text in texts) for word in (" | ", "prologue=", "statistics=")]
+    return [sum(text.count(word) for text in texts) for word in words]
 
 
 def model(block, x):
@@ -98,13 +147,38 @@ def model(block, x):
     ],
 )
 def test_a_block_fuses_and_keeps_its_result(device, block, size, fusions):
+    assert fusions_in(checked(device, block, size)) == fusions
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("block", "size", "word", "count"),
+    [
+        (repeating_pads, 48, "pad_mode=", 2),
+        (lambda x: op.nn.max_pool2d(op.nn.relu(x), 3, 2, 1), 25, "pool=", 1),
+        (lambda x: op.nn.max_pool2d(x, (3, 2), 2), 25, "pool=", 0),
+        (shuffle([0, 1, 4, 2, 5, 3]), 10, "shuffle=2x3", 1),
+        (shuffle([0, 1, 2, 4, 5, 3]), 10, "shuffle=", 0),
+        (rms_by_hand, 184, "norm=rms", 1),
+        (unit_length, 184, "norm=rms", 1),
+        (unit_length, 12, "norm=", 0),
+        (centred_by_hand(True), 184, "norm=layer", 1),
+        (centred_by_hand(False), 184, "norm=", 0),
+        (two_dense_layers, 130, "norm=layer", 1),
+    ],
+)
+def test_a_pass_joins_a_layer_and_keeps_its_result(device, block, size, word, count):
+    assert fusions_in(checked(device, block, size), [word]) == [count]
+
+
+def checked(device, block, size):
     (x,) = random((2, 3, size, size))
     x[1] += 2  # So that the samples' statistics differ.
     mod = to_float16(model(block, x))
-    assert fusions_in(mod) == fusions
     got = emulator.run(mod, x) if device == "emulated" else run_on(device, mod, x)
     want = run(model(block, x), x)
     np.testing.assert_allclose(got, want, rtol=0, atol=5e-3 * np.abs(want).max(), equal_nan=False)
+    return mod
 
 
 def test_the_report_lists_each_member_and_the_workload_the_chain():

@@ -17,6 +17,7 @@ Array: TypeAlias = NDArray[Any]
 
 FLOAT_TYPES = ("float64", "float32", "float16", "bfloat16")
 HALF_TYPES = ("float16", "bfloat16")
+FLOAT8 = "float8_e4m3fn"
 
 
 def is_tensor(value: relax.Expr) -> bool:

@@ -40,7 +40,7 @@ def obstacle(conv: relax.Call) -> str | None:
         for letter, extent in zip(layout, compat.extents_of(tensor), strict=True):
             if letter != "N" and compat.is_zero(extent):
                 return f"the {letter} axis of a {layout} tensor is empty"
-    if sums_integers(conv, layouts_of(conv)[1].index("O")):
+    if sums_bytes(conv, layouts_of(conv)[1].index("O")):
         return None
     x, w, y = map(compat.dtype_of, (*conv.args, conv))
     for role, dtype in (("data", x), ("filter", w), ("output", y)):
@@ -50,10 +50,12 @@ def obstacle(conv: relax.Call) -> str | None:
     return None
 
 
-def sums_integers(product: relax.Call, output_axis: int) -> bool:
-    """Whether it adds products of 8-bit integers into an int32 that cannot overflow."""
+def sums_bytes(product: relax.Call, output_axis: int) -> bool:
+    """Whether it adds products of FP8 into float32, or of 8-bit integers with no overflow of int32."""
     x, w, y = map(compat.dtype_of, (*product.args, product))
     shape = compat.extents_of(product.args[1])
+    if compat.FLOAT8 in (x, w):
+        return (x, y) == (w, "float32")
     if x not in quantization.TYPES or (w, y) != ("int8", "int32"):
         return False
     is_fixed = all(isinstance(extent, int) for extent in shape)

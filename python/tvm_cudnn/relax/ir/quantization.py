@@ -9,12 +9,12 @@ from tvm.relax import op
 from tvm_cudnn.relax.ir import compat
 
 OPS = ("quantize", "dequantize")
-TYPES = ("int8", "uint8")
+TYPES = ("int8", "uint8", compat.FLOAT8)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """An integer `q` of this type stands for (q - zero) * scale."""
+    """A `q` of this type stands for (q - zero) * scale. FP8 has no zero point."""
 
     dtype: str
     scale: float
@@ -31,7 +31,9 @@ class Grid:
         return op.dequantize(q, *self._constants(), axis=0, out_dtype="float32")
 
     def _constants(self) -> tuple[relax.Expr, relax.Expr]:
-        return compat.constant(self.scale, "float32"), compat.constant(self.zero, self.dtype)
+        return compat.constant(self.scale, "float32"), compat.constant(
+            self.zero, zero_type(self.dtype)
+        )
 
 
 def grid_of(call: relax.Expr | None) -> Grid | None:
@@ -44,8 +46,25 @@ def grid_of(call: relax.Expr | None) -> Grid | None:
     if real != "float32" or dtype not in TYPES or scale is None or zero is None:
         return None
     grid = Grid(dtype, scale, int(zero))
-    is_valid = 0 < scale < np.inf and zero == grid.zero and 0 <= grid.levels_below_zero <= 255
-    return grid if is_valid else None
+    fits = zero == 0 if dtype == compat.FLOAT8 else 0 <= grid.levels_below_zero <= 255
+    return grid if fits and 0 < scale < np.inf and zero == grid.zero else None
+
+
+def zero_type(dtype: str) -> str:
+    """Relax takes no zero point in FP8."""
+    return "int8" if dtype == compat.FLOAT8 else dtype
+
+
+def spelled_out(q: relax.Expr, scale: relax.Expr, zero: relax.Expr, axis: int) -> relax.Call:
+    """`dequantize` of FP8 into float32, which TVM's own lowering would cut to integers."""
+
+    def along(values: relax.Expr) -> relax.Expr:
+        shape = [-1] + [1] * (compat.rank_of(q) - 1 - axis % compat.rank_of(q))
+        return op.astype(op.reshape(values, shape) if compat.rank_of(values) else values, "float32")
+
+    y = op.astype(q, "float32")
+    is_centred = compat.is_constant(zero) and not compat.array_of(zero).any()
+    return op.multiply(y if is_centred else op.subtract(y, along(zero)), along(scale))
 
 
 def has_an_axis(call: relax.Call) -> bool:

@@ -6,7 +6,7 @@ from tvm import relax
 from tvm_cudnn.relax.ir import compat
 from tvm_cudnn.relax.ir.blocks import blocks_of, claim_on
 from tvm_cudnn.relax.ir.rewriter import sweep, tidy
-from tvm_cudnn.relax.offload import chains, moments, prologues
+from tvm_cudnn.relax.offload import chains, moments, prologues, resampling
 from tvm_cudnn.relax.offload.layers import Block
 from tvm_cudnn.relax.rules import constants, order, views
 
@@ -15,7 +15,7 @@ def fuse_across_layers(mod: tvm.IRModule, function: relax.Function) -> relax.Fun
     if claim_on(function) or order.may_write(function):
         return function
     # Only Hopper's kernels apply a prologue as they load. Elsewhere a generated kernel is as good.
-    edits = [moments.take_statistics, prologues.take_prologues] * (
+    edits = [moments.take_statistics, resampling.take_resampling, prologues.take_prologues] * (
         compat.current_architecture() in (0, 90)
     )
     uses, blocks, has_changed = blocks_of(function).uses, [], False
@@ -23,6 +23,7 @@ def fuse_across_layers(mod: tvm.IRModule, function: relax.Function) -> relax.Fun
         if isinstance(each, relax.DataflowBlock):
             block = Block(each.bindings, uses)
             for edit in (*edits, chains.link_chains):
+                block.refresh()
                 edit(block)
             has_changed = has_changed or block.has_changed
             each = relax.DataflowBlock([*block.bindings()]) if block.has_changed else each

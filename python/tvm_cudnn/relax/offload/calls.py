@@ -80,10 +80,10 @@ def problem_text(
 ) -> str:
     """`tensors` are the call's arguments, and then its results."""
     source, w, *operands, result = tensors
-    # A problem's x and y are the forward convolution's in every pass.
-    x, y = (source, result) if callee == convolution.FORWARD else (result, source)
+    # A problem's x is the forward convolution's in every pass.
+    x = source if callee == convolution.FORWARD else result
     axis = spec.get("layout", "NC").index("C")
-    (n, c, size), (_, k, _), (_, _, window) = (_parts(t, axis, spell) for t in (x, y, w))
+    (n, c, size), (k, _, window) = (_parts(each, axis, spell) for each in (x, w))
     fields = {"n": n, "c": c, "k": k, "size": size, "filter": window, **spec}
     fields.pop("recurs", None)
     fields |= {"pass": PASSES[callee], "dtype": compat.dtype_of(source)}

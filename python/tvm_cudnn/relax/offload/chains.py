@@ -4,11 +4,10 @@ The tuner decides where to cut each run.
 """
 
 import math
-from collections.abc import Mapping
 
 from tvm import relax
 
-from tvm_cudnn.relax.ir import compat, convolution, quantization
+from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.offload.layers import Block, Layer
 
 _MOST_MEMBERS = 9  # A profile shows a chain as one row.
@@ -16,26 +15,18 @@ _MOST_MEMBERS = 9  # A profile shows a chain as one row.
 
 def link_chains(block: Block) -> None:
     places = {var: place for place, var in enumerate(block.order)}
-    readers: dict[relax.Expr, list[relax.Var]] = {}
-    for var in block.order:
-        for each in block.read_by(var):
-            readers.setdefault(each, []).append(var)
     for layer in block.layers.values():
         before = block.layers.get(layer.inputs[0])
-        if (
-            before is None
-            or not _may_fuse(before, layer)
-            or len(before.earlier) + 2 > _MOST_MEMBERS
-        ):
+        if before is None or not may_fuse(before, layer) or len(before.earlier) + 2 > _MOST_MEMBERS:
             continue
         members = [*before.earlier, before]
         # The call runs where its last member stood, so no other reader may come sooner.
         stored = (each for each in members if block.uses[each.y] > 1 or each.statistics is not None)
         own = {each.y for each in members}
-        others = (var for each in stored for var in readers[each.y] if var not in own)
+        others = (var for each in stored for var in block.readers(each.y) if var not in own)
         if any(places[var] < places[layer.y] for var in others):
             continue
-        if any(_is_sliced(block, each, readers) for each in (before, layer)):
+        if any(_is_sliced(block, each) for each in (before, layer)):
             continue
         if any(each in own for each in layer.inputs[1:]):
             continue
@@ -47,8 +38,10 @@ def link_chains(block: Block) -> None:
 
 def _kind_of(layer: Layer) -> str:
     x, w, *_ = layer.inputs
-    is_small = compat.dtype_of(x) in (*compat.HALF_TYPES, *quantization.TYPES)
-    if layer.callee != convolution.FORWARD or "prologue" in layer.spec or not is_small:
+    is_small = compat.dtype_of(x) in (*compat.HALF_TYPES, "int8", "uint8")
+    has_more = any(key in layer.spec for key in ("pad_mode", "pool", "shuffle"))
+    has_more = has_more or ("prologue" in layer.spec and "norm" not in layer.spec)
+    if layer.callee != convolution.FORWARD or has_more or not is_small:
         return ""
     *outer, channels = compat.extents_of(x)
     *made, filters = compat.extents_of(layer.y)
@@ -60,9 +53,14 @@ def _kind_of(layer: Layer) -> str:
     return "depthwise" if groups == channels == filters and len(outer) <= 3 else ""
 
 
-def _may_fuse(first: Layer, second: Layer) -> bool:
+def may_fuse(first: Layer, second: Layer) -> bool:
     kinds = _kind_of(first), _kind_of(second)
-    if first.statistics is not None or "" in kinds or "pointwise" not in kinds:
+    if (
+        first.statistics is not None
+        or "norm" in second.spec
+        or "" in kinds
+        or "pointwise" not in kinds
+    ):
         return False
     if kinds[0] == "depthwise":
         return bool(first.earlier)  # No kernel gains by starting at one.
@@ -70,7 +68,7 @@ def _may_fuse(first: Layer, second: Layer) -> bool:
     return "depthwise" in kinds or compat.extents_of(first.y)[-1] > max(ends)
 
 
-def _is_sliced(block: Block, layer: Layer, readers: Mapping[relax.Expr, list[relax.Var]]) -> bool:
+def _is_sliced(block: Block, layer: Layer) -> bool:
     """A layer alone reads and writes slices in place, where a chain would need a copy."""
     if _kind_of(layer) == "depthwise":
         return False
@@ -81,4 +79,4 @@ def _is_sliced(block: Block, layer: Layer, readers: Mapping[relax.Expr, list[rel
             is not None
         ):
             return True
-    return any(block.producer(var, "concat") is not None for var in readers.get(layer.y, ()))
+    return any(block.producer(var, "concat") is not None for var in block.readers(layer.y))

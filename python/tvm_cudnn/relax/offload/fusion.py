@@ -54,7 +54,8 @@ def _start(conv: relax.Call, producers: Mapping[relax.Var, relax.Expr]) -> Epilo
     if compat.dtype_of(x) not in quantization.TYPES:
         return Epilogue(conv)
     pad = producers.get(x) if isinstance(x, relax.Var) else None
-    if pad is not None and compat.operator_of(pad) == "nn.pad" and not any(conv.attrs.padding):
+    is_padded = compat.operator_of(pad) == "nn.pad" and compat.dtype_of(x) != compat.FLOAT8
+    if pad is not None and is_padded and not any(conv.attrs.padding):
         value, limits = pad.attrs.pad_value, np.iinfo(compat.dtype_of(x))
         fits = value == int(value) and limits.min <= value <= limits.max
         if fits and (wider := operands.with_pad(conv, pad)) is not None:
@@ -69,7 +70,7 @@ def _grow(
     found: Blocks,
     taken: set[relax.Var],
 ) -> Iterator[Fusion]:
-    """Extends it, and gives a copy wherever its result has 8 bits: the last is the one to store."""
+    """Extends it, and gives a copy wherever 8-bit sums are rounded: the last is the one to store."""
     while True:
         y = fusion.variables[-1]
         later = readers.get(y)
@@ -87,7 +88,11 @@ def _grow(
         if not absorbed:
             return
         fusion.variables.extend(binding.var for binding in later[:length])
-        if compat.dtype_of(fusion.variables[-1]) in quantization.TYPES:
+        is_narrow = compat.dtype_of(fusion.variables[-1]) in (
+            *quantization.TYPES,
+            *compat.HALF_TYPES,
+        )
+        if is_narrow and isinstance(fusion.epilogue, Requantization):
             yield fusion.copy()
 
 

@@ -53,15 +53,30 @@ class Block:
         self._bindings = {each.var: each for each in bindings}
         self._before: dict[relax.Var, list[relax.Binding]] = {}
         self._builder = relax.BlockBuilder()
+        self._readers: dict[relax.Expr, list[relax.Var]] | None = None
 
     def producer(self, value: relax.Expr, *ops: str) -> relax.Call | None:
         call = self.values.get(value) if isinstance(value, relax.Var) else None
         return call if compat.operator_of(call) in ops else None
 
-    def read_by(self, var: relax.Var) -> Sequence[relax.Expr]:
-        if var in self.layers:
-            return self.layers[var].inputs
-        return list(relax.analysis.free_vars(self._bindings[var].value))
+    def readers(self, value: relax.Expr) -> list[relax.Var]:
+        """Those in this block, as of the first call since `refresh`."""
+        if self._readers is None:
+            self._readers = {}
+            for var in self.order:
+                layer, own = self.layers.get(var), self._bindings[var].value
+                for each in relax.analysis.free_vars(own) if layer is None else layer.inputs:
+                    self._readers.setdefault(each, []).append(var)
+        return self._readers.get(value, [])
+
+    def refresh(self) -> None:
+        self._readers = None
+
+    def extend(self, layer: Layer, var: relax.Var) -> None:
+        """Makes `var` the layer's result. Nothing reads what lay between them any more."""
+        self.values[var], old, layer.y = self.values[layer.y], layer.y, var
+        self.layers = {var if key.same_as(old) else key: each for key, each in self.layers.items()}
+        self.has_changed = True
 
     def emit(self, value: relax.Expr, before: relax.Var) -> relax.Expr:
         """Adds a value, with the calls that are nested in it, just ahead of a variable."""

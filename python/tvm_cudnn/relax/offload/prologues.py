@@ -1,4 +1,4 @@
-"""Moves what scales, shifts and activates a stored tensor into the convolution that reads it."""
+"""Moves what normalizes, scales, activates or pads a stored tensor into the layer that reads it."""
 
 import math
 from collections.abc import Iterator
@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from tvm import relax
 from tvm.relax import op
 
-from tvm_cudnn.relax.ir import compat
-from tvm_cudnn.relax.offload import moments
+from tvm_cudnn.relax.ir import compat, convolution
+from tvm_cudnn.relax.offload import chains, moments
 from tvm_cudnn.relax.offload.layers import Block, Layer, is_fixed
-from tvm_cudnn.relax.offload.steps import step_of
+from tvm_cudnn.relax.offload.pixel_norms import norm_of
+from tvm_cudnn.relax.offload.steps import number_text, step_of
 
 _ARITHMETIC = ("add", "subtract", "multiply", "divide")
 _TYPES = (*compat.HALF_TYPES, "float32")
 _NARROWEST_GROUP = 16
-_FEWEST_ELEMENTS = 2**16
+_FEWEST_ELEMENTS, _FEWEST_NORMALIZED = 2**16, 2**20
+_WIDEST_PAIR = 192
 
 # A call, and the argument that it has from the call before.
 _Link = tuple[relax.Call, relax.Expr]
@@ -22,11 +24,48 @@ _Link = tuple[relax.Call, relax.Expr]
 
 def take_prologues(block: Block) -> None:
     for layer in filter(_may_have_one, block.layers.values()):
-        links = [*_links_behind(block, layer.inputs[0])]
-        while links and not _is_source(block, links[-1][1], layer.inputs[0]):
+        pad = _repeating_pad(block, layer)
+        x = layer.inputs[0] if pad is None else pad.args[0]
+        links = [*_links_behind(block, x)]
+        if links and norm_of(block, links[-1][0]) and not _gains_by_a_norm(block, layer, links):
+            continue
+        while links and not _is_source(block, links[-1][1], x):
             links.pop()
-        if any(compat.operator_of(call) != "astype" for call, _ in links):
+        has_steps = any(compat.operator_of(call) != "astype" for call, _ in links)
+        if pad is not None and (has_steps or _is_source(block, x, x)):
+            sides = zip(*(pad.attrs.pad_width[side:-2:2] for side in (2, 3)), strict=True)
+            layer.spec["pad"] = convolution.per_axis(f"{a}:{b}" for a, b in sides)
+            layer.spec["pad_mode"], layer.inputs[0] = str(pad.attrs.pad_mode), x
+            block.has_changed = True
+        if has_steps:
             _absorb(block, layer, links[::-1])
+
+
+def _repeating_pad(block: Block, layer: Layer) -> relax.Call | None:
+    """One that the runtime can stand for: of the spatial axes, in a layer with no zero padding."""
+    pad = block.producer(layer.inputs[0], "nn.pad")
+    if pad is None or pad.attrs.pad_mode == "constant" or layer.callee != convolution.FORWARD:
+        return None
+    widths = [*map(int, pad.attrs.pad_width)]
+    if block.uses[layer.inputs[0]] > 1 or set(layer.spec.get("pad", "")) - set("0:x"):
+        return None
+    sizes = (extent for extent in compat.extents_of(pad.args[0]) for _ in range(2))
+    is_short = pad.attrs.pad_mode == "replicate" or all(map(int.__lt__, widths, sizes))
+    return pad if is_short and min(widths) >= 0 and not any(widths[:2] + widths[-2:]) else None
+
+
+def _gains_by_a_norm(block: Block, layer: Layer, links: list[_Link]) -> bool:
+    """Each tile of filters finds the norms again, which only a spatial filter or a pair affords."""
+    x, w = links[-1][1], layer.inputs[1]
+    is_made = block.producer(x, "call_dps_packed", "item", "concat", "reshape") is not None
+    if not is_made or math.prod(compat.extents_of(x)) < _FEWEST_NORMALIZED:
+        return False
+    if math.prod(compat.extents_of(w)[1:-1]) > 1:
+        return "pool" not in layer.spec
+    after = (block.layers[var] for var in block.readers(layer.y) if var in block.layers)
+    return compat.extents_of(x)[-1] <= _WIDEST_PAIR and any(
+        each.spec.get("groups") == "1" and chains.may_fuse(layer, each) for each in after
+    )
 
 
 def _may_have_one(layer: Layer) -> bool:
@@ -34,7 +73,7 @@ def _may_have_one(layer: Layer) -> bool:
     channels = compat.extents_of(x)[-1] // int(layer.spec.get("groups", 1))
     fits = compat.dtype_of(x) in compat.HALF_TYPES and channels % 8 == 0
     is_large = channels >= _NARROWEST_GROUP and math.prod(compat.extents_of(x)) >= _FEWEST_ELEMENTS
-    return fits and is_large and "prologue" not in layer.spec
+    return fits and is_large and not {"prologue", "norm", "pad_mode"} & {*layer.spec}
 
 
 def _links_behind(block: Block, x: relax.Expr) -> Iterator[_Link]:
@@ -42,6 +81,9 @@ def _links_behind(block: Block, x: relax.Expr) -> Iterator[_Link]:
     shape, may_activate = compat.extents_of(x), True
     while x in block.values and block.uses[x] == 1 and compat.dtype_of(x) in _TYPES:
         call, name = block.values[x], compat.operator_of(block.values[x])
+        if norm := norm_of(block, call):
+            yield call, norm.x
+            return
         if name in _ARITHMETIC:
             whole = [each for each in call.args if compat.shape_of(each) == shape]
             others = [each for each in call.args if _is_per_channel(each, shape)]
@@ -86,7 +128,10 @@ def _absorb(block: Block, layer: Layer, links: list[_Link]) -> None:
     activations = []
     for call, x in links:
         name = compat.operator_of(call)
-        if name in moments.NORMS:
+        if norm := norm_of(block, call):
+            layer.spec |= {"norm": norm.kind, "epsilon": number_text(norm.epsilon, "float32")}
+            scale, shift = norm.scale, norm.shift
+        elif name in moments.NORMS:
             wide, axes = emit(op.astype(x, "float32")), [*range(1, len(space) + 1)]
             found = op.mean(wide, axes, keepdims=True), op.variance(wide, axes, keepdims=True)
             scale, shift = moments.coefficients(block, call, *found, before=layer.y)
@@ -105,7 +150,8 @@ def _absorb(block: Block, layer: Layer, links: list[_Link]) -> None:
         for each in given.values()
     ]
     layer.inputs = [source, layer.inputs[1], *operands, *layer.inputs[2:]]
-    layer.spec["prologue"] = "+".join([*given, *map(str, activations)])
+    if given or activations:
+        layer.spec["prologue"] = "+".join([*given, *map(str, activations)])
     block.has_changed = True
 
 

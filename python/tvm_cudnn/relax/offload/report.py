@@ -43,7 +43,7 @@ class OffloadReport:
 
     @property
     def in_floating_point(self) -> dict[str, str]:
-        """For each layer of a quantized model that does not run on integers, why."""
+        """For each layer of a quantized model that does not run in 8 bits, why."""
         notes = (each.attrs.get(quantized.REASONS, {}) for _, each in functions_of(self._module))
         return {str(layer): str(why) for each in notes for layer, why in each.items()}
 

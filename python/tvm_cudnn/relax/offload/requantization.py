@@ -1,4 +1,4 @@
-"""The epilogue of a convolution of integers, which goes on through `quantize` and `dequantize`."""
+"""The epilogue of a convolution in 8 bits, which goes on through `quantize` and `dequantize`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -34,8 +34,11 @@ class Requantization(Epilogue):
             return name == "astype" and compat.dtype_of(consumer) == "float32"
         if self.grid is not None:
             return name == "dequantize" and grid == self.grid and self._dequantize(grid)
+        if name == "astype" and self.has_rounded and compat.dtype_of(consumer) == "float32":
+            self.has_rounded = False  # The call ends before this, unless it rounds again.
+            return True
         if name == "quantize":
-            self.grid = None if self.has_rounded else grid
+            self.grid = None if self.has_rounded or not self._takes(grid) else grid
             return self.grid is not None
         if name in ("add", "multiply"):
             other = consumer.args[1 if consumer.args[0].same_as(y) else 0]
@@ -60,6 +63,11 @@ class Requantization(Epilogue):
     def _is_full(self) -> bool:
         return len(self.steps) + _ROOM > MOST_STEPS
 
+    def _takes(self, grid: Grid | None) -> bool:
+        """The runtime mixes no integers with FP8."""
+        is_float = compat.dtype_of(self.conv.args[0]) == compat.FLOAT8
+        return grid is not None and (grid.dtype == compat.FLOAT8) == is_float
+
     def _multiply(self, factor: Any) -> None:
         self.factor, self.shift = self.factor * factor, self.shift * factor
 
@@ -68,7 +76,7 @@ class Requantization(Epilogue):
         self.steps.append(f"quantize({grid.levels_below_zero})")
 
     def _dequantize(self, grid: Grid) -> bool:
-        if self._is_full():
+        if self._is_full() or grid.dtype == compat.FLOAT8:
             return False
         self._multiply(1 / grid.scale)
         self._round(grid)
@@ -95,7 +103,12 @@ class Requantization(Epilogue):
             return False
         fits = compat.has_shape(other) and "residual" not in self.steps
         fits = fits and compat.same_shape(compat.extents_of(other), compat.extents_of(self.conv))
-        if not fits or (grid := grid_of(source)) is None or self._is_full():
+        if (
+            not fits
+            or (grid := grid_of(source)) is None
+            or not self._takes(grid)
+            or self._is_full()
+        ):
             return False
         self._multiply(1 / grid.scale)
         self.append("residual", source.args[0])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from tvm import relax
 from tvm.relax import op
 
-from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir import compat, quantization
 from tvm_cudnn.relax.ir.rewriter import Graph, rule
 from tvm_cudnn.relax.rules.views import reshape
 
@@ -149,6 +149,16 @@ def _near_zero(
     return op.where(op.less(op.abs(u), _number(limit, u)), series, elsewhere(u, _number(1, u)))
 
 
+@rule("dequantize")
+def from_float8(_graph: Graph, call: relax.Call) -> relax.Expr | None:
+    if compat.dtype_of(call.args[0]) != compat.FLOAT8:
+        return None
+    q, scale, zero = call.args
+    return op.astype(
+        quantization.spelled_out(q, scale, zero, call.attrs.axis), compat.dtype_of(call)
+    )
+
+
 def _beside(number: float, call: relax.Call) -> relax.Expr | None:
     """The operand of a floating-point call whose other operand is this number."""
     a, b = call.args
@@ -158,4 +168,4 @@ def _beside(number: float, call: relax.Call) -> relax.Expr | None:
     return None
 
 
-RULES = (power, log1p, expm1, selu, log_add_exp, softplus, unordered, position)
+RULES = (power, log1p, expm1, selu, log_add_exp, softplus, unordered, position, from_float8)

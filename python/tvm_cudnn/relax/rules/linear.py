@@ -23,7 +23,7 @@ def has_dense_types(value: relax.Expr) -> bool:
         return False
     x, w = value.args
     types = all(compat.dtype_of(tensor) in compat.FLOAT_TYPES for tensor in (x, w, value))
-    types = types or (compat.rank_of(w) == 2 and convolution.sums_integers(value, 1))
+    types = types or (compat.rank_of(w) == 2 and convolution.sums_bytes(value, 1))
     # Only a convolution's batch may be empty.
     extents = (*compat.extents_of(x)[1:], *compat.extents_of(w))
     return types and compat.rank_of(w) == 2 and all(e for e in extents if isinstance(e, int))

@@ -62,5 +62,11 @@ def _lower(mod: tvm.IRModule, function: relax.Function, more: Sequence[Rule]) ->
     if not any(compat.operator_of(each) in names or statistics.is_square(each) for each in values):
         return function
     if not order.may_write(function):
-        rules = [constants.fold, statistics.unrounded, *rules, views.merge_casts]
+        rules = [
+            constants.fold,
+            statistics.unrounded,
+            statistics.as_it_was,
+            *rules,
+            views.merge_casts,
+        ]
     return sweep(mod, function, rules)

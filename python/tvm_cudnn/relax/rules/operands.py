@@ -3,7 +3,7 @@
 import numpy as np
 from tvm import relax
 
-from tvm_cudnn.relax.ir import compat, convolution
+from tvm_cudnn.relax.ir import compat, convolution, quantization
 from tvm_cudnn.relax.ir.rewriter import Graph, rule
 from tvm_cudnn.relax.rules.views import before_widening, cast, widens
 
@@ -78,7 +78,7 @@ def absorb_casts(graph: Graph, conv: relax.Call) -> relax.Expr | None:
 @rule(*convolution.OPS)
 def match_types(graph: Graph, conv: relax.Call) -> relax.Expr | None:
     """Widens operands, exactly, to one type that the runtime can make the output from."""
-    if not convolution.can_offload(conv) or compat.dtype_of(conv) == "int32":
+    if not convolution.can_offload(conv) or compat.dtype_of(conv.args[0]) in quantization.TYPES:
         return None
     x, w, y = map(compat.dtype_of, (*conv.args, conv))
     if y == "float64" or widens(x, w):

@@ -37,7 +37,7 @@ def may_write(function: relax.Function) -> bool:
 def simplify(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
     """Folds batch norm, pads and constants. The result is as easy for TVM to build as the input."""
     rules = (legalized.recognize, *canonical.RULES, activations.recognize, operands.absorb_pad)
-    function = quantized.in_integers(mod, tidy(function))
+    function = quantized.in_eight_bits(mod, tidy(function))
     function = sweep(mod, function, (*_BASE, *rules, products.unbroadcast))
     return sweep(mod, function, scales.RULES)
 

@@ -50,6 +50,7 @@ class _Narrowing:
         rules = (
             *(constants.fold, views.merge_casts),
             Rule(_PRODUCTS, self._product),
+            Rule(("multiply",), self._scaled_float8_sums),
             Rule(("add",), self._tiny_addend),
             Rule(_FOLLOWERS, self._follower),
             Rule(("add", "subtract", "multiply", "divide"), self._with_a_statistic),
@@ -84,6 +85,12 @@ class _Narrowing:
         operands = [cast(graph, operand, self._dtype) for operand in (x, w)]
         y = self._rounded(graph, compat.rebuild(call, operands, out_dtype="float32"))
         return y if factor == 1 else _scaled(graph, y, factor)
+
+    def _scaled_float8_sums(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
+        """Before their scale, they would overflow float16."""
+        product = graph.producer(call.args[0], *_PRODUCTS)
+        is_float8 = product is not None and compat.dtype_of(product.args[0]) == compat.FLOAT8
+        return self._rounded(graph, call) if is_float8 else None
 
     def _product_of_activations(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
         """Nothing keeps its sums in range, as in linear attention, so its result stays float32."""

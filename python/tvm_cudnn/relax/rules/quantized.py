@@ -1,4 +1,4 @@
-"""Turns layers between `dequantize` and `quantize` into sums of 8-bit integers."""
+"""Turns layers between `dequantize` and `quantize` into sums of 8-bit products."""
 
 import dataclasses
 
@@ -12,7 +12,7 @@ from tvm_cudnn.relax.ir.blocks import blocks_of
 from tvm_cudnn.relax.ir.compat import Array
 from tvm_cudnn.relax.ir.quantization import Grid, grid_of
 from tvm_cudnn.relax.ir.rewriter import Graph, Rule, rule, sweep, tensors_of
-from tvm_cudnn.relax.rules import canonical, views
+from tvm_cudnn.relax.rules import canonical, constants, views
 
 # A function's attribute: for each layer that stays in floating point, why.
 REASONS = "tvm_cudnn.floating_point"
@@ -20,26 +20,48 @@ REASONS = "tvm_cudnn.floating_point"
 _SELECTIONS = (*operators.MAX_POOLS, *operators.RESIZES, "reshape", "permute_dims", "concat")
 
 
-def in_integers(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
+def in_eight_bits(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
     """It leaves no `dequantize` of a constant, and notes the REASONS."""
     values = blocks_of(function).unclaimed_values()
-    if REASONS in function.attrs or all(compat.operator_of(v) != "dequantize" for v in values):
+    if REASONS in function.attrs or not any(map(_reads_eight_bits, values)):
         return function
     reasons: dict[str, str] = {}
 
     def layer(graph: Graph, call: relax.Call) -> relax.Expr | None:
-        if compat.dtype_of(call) not in compat.FLOAT_TYPES:
+        if compat.dtype_of(call.args[0]) not in compat.FLOAT_TYPES:
             return None
         if isinstance(result := _layer(graph, call), str):
             reasons[names.layer_in(graph.name) or graph.name] = result
             return None
         return result
 
-    function = sweep(
-        mod, function, (canonical.reshapes, _one_scale, _before_selecting, _after_moving)
-    )
+    first = constants.fold, canonical.reshapes, _from_float8, _one_scale
+    function = sweep(mod, function, (*first, _before_selecting, _after_moving))
     function = sweep(mod, function, (_other_sign, Rule((*convolution.OPS, "matmul"), layer)))
     return sweep(mod, function, (_fold,)).with_attr(REASONS, reasons)
+
+
+def _reads_eight_bits(call: relax.Expr) -> bool:
+    name = compat.operator_of(call)
+    is_float = name == "astype" and compat.dtype_of(call.args[0]) == compat.FLOAT8
+    return name == "dequantize" or is_float
+
+
+@rule("multiply")
+def _from_float8(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    """Undoes `quantization.spelled_out`."""
+    cast, scale = graph.producer(call.args[0], "astype"), call.args[1]
+    if cast is None or not _reads_eight_bits(cast) or compat.dtype_of(call) != "float32":
+        return None
+    if not compat.is_constant(scale) or compat.shape_of(cast) != compat.shape_of(call):
+        return None
+    values = compat.array_of(scale)
+    axes = [axis for axis in range(-values.ndim, 0) if values.shape[axis] > 1]
+    if len(axes) > 1 or not compat.rank_of(call):
+        return None
+    scale, zero = compat.constant(values.squeeze(), "float32"), np.zeros_like(values.squeeze())
+    axis = axes[0] % compat.rank_of(call) if axes else 0
+    return op.dequantize(cast.args[0], scale, compat.constant(zero, "int8"), axis)
 
 
 @rule(*quantization.OPS)
@@ -151,25 +173,27 @@ def _filter(graph: Graph, w: relax.Expr) -> tuple[Array, Array] | None:
 
 
 def _layer(graph: Graph, call: relax.Call) -> relax.Expr | str:
-    """The layer as integer sums, a scale and a bias, or else why it cannot be."""
+    """The layer as 8-bit sums, a scale and a bias, or else why it cannot be."""
     source, parts = graph.producer(call.args[0], "dequantize"), _filter(graph, call.args[1])
-    if parts is None or (parts[0] != np.rint(parts[0])).any():
-        return "its filter is no constant of 8-bit integers with float32 scales"
+    if parts is None:
+        return "its filter is no 8-bit constant with float32 scales"
     if source is None or (grid := grid_of(source)) is None:
-        return "its input is not of 8-bit integers with one constant float32 scale"
-    q, (w, scales) = source.args[0], parts
+        return "its input is not of 8 bits with one constant float32 scale"
+    q, (w, scales), is_float = source.args[0], parts, grid.dtype == compat.FLOAT8
     is_dense = not convolution.is_convolution(call)
     if is_dense and w.ndim != 2:
         return "its weights are not a matrix"
     if not is_dense and (obstacle := convolution.obstacle(call)):
         return obstacle
-    if not w.size or w.min() < -128 or w.max() > 127:
-        return "its filter, less its zero point, does not fit int8: quantize weights symmetrically"
+    levels = compat.constant(w, grid.dtype if is_float else "int8")
+    if not w.size or (compat.array_of(levels).astype(np.float64) != w).any():
+        advice = "" if is_float else ": quantize weights to symmetric integers"
+        return f"its filter, less its zero point, does not fit {compat.dtype_of(levels)}{advice}"
     axis = 1 if is_dense else convolution.layouts_of(call)[1].index("O")
     rows, scales = (np.moveaxis(each, axis, 0).reshape(w.shape[axis], -1) for each in (w, scales))
     if (scales != scales[:, :1]).any():
         return "its filter's scales do not run along the output channels"
-    if rows.shape[1] > convolution.MOST_INTEGER_TERMS:
+    if not is_float and rows.shape[1] > convolution.MOST_INTEGER_TERMS:
         return "its sums could overflow int32"
     changes, channel_axis, factors = {}, compat.rank_of(call) - 1, grid.scale * scales[:, 0]
     if not is_dense:
@@ -180,8 +204,8 @@ def _layer(graph: Graph, call: relax.Call) -> relax.Expr | str:
             factors = np.tile(factors, call.attrs.groups)
         elif grid.zero and any(call.attrs.padding):
             q, changes = _padded(q, call, grid.zero), {"padding": [0] * len(call.attrs.padding)}
-    operands = q, compat.constant(w, "int8")
-    y = op.astype(compat.rebuild(call, operands, out_dtype="int32", **changes), "float32")
+    y = compat.rebuild(call, (q, levels), out_dtype="float32" if is_float else "int32", **changes)
+    y = y if is_float else op.astype(y, "float32")
     shape = [-1] + [1] * (compat.rank_of(call) - 1 - channel_axis)
     y = op.multiply(y, compat.constant(factors.reshape(shape), "float32"))
     if grid.zero:

@@ -67,6 +67,13 @@ def unrounded(graph: Graph, call: relax.Call) -> relax.Expr | None:
     return result
 
 
+@rule("astype")
+def as_it_was(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    """So does what widens one, as a float32 sum of 16-bit squares does."""
+    is_single = compat.dtype_of(call) == "float32"
+    return graph.converted(call.args[0], _UNROUNDED) if is_single else None
+
+
 def is_square(call: relax.Call) -> bool:
     return compat.operator_of(call) == "multiply" and bool(call.args[0].same_as(call.args[1]))
 

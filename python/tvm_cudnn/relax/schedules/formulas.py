@@ -1,6 +1,6 @@
 """The value of one element of a tensor, as an expression of its position.
 
-16-bit values are computed in float32. Only a cast or a store rounds them.
+8- and 16-bit floats are computed in float32. Only a cast or a store rounds them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +16,7 @@ _Kind = TypeVar("_Kind", bound=Node)
 
 # Each type that kernels can hold: its name in CUDA, and its size.
 TYPES = {
+    compat.FLOAT8: ("Float8", 1),
     "float16": ("Half", 2),
     "bfloat16": ("BFloat16", 2),
     "float32": ("float", 4),
@@ -30,6 +31,7 @@ TYPES = {
     "int64": ("long long", 8),
     "uint64": ("unsigned long long", 8),
 }
+NARROW_FLOATS = (*compat.HALF_TYPES, compat.FLOAT8)
 VECTOR_BYTES = 16
 MOMENTS = ("count", "mean", "squares")
 
@@ -56,7 +58,7 @@ class Buffer:
 
 
 def wide(dtype: str) -> str:
-    return "float32" if dtype in compat.HALF_TYPES else dtype
+    return "float32" if dtype in NARROW_FLOATS else dtype
 
 
 def constant(value: float, dtype: str) -> Node:
@@ -119,7 +121,7 @@ def apply(op: str, dtype: str, *args: Any) -> Node:
 def rounded(value: Node, dtype: str) -> Node:
     """The nearest number of that type."""
     is_loaded = value.op == "load" and places(value.args[0])[0][0].dtype == dtype
-    is_needed = dtype in compat.HALF_TYPES and not is_loaded and value.op != f"to_{dtype}"
+    is_needed = dtype in NARROW_FLOATS and not is_loaded and value.op != f"to_{dtype}"
     return Node.of(f"to_{dtype}", "float32", value) if is_needed else value
 
 
@@ -232,9 +234,7 @@ def _one_load(condition: Node, yes: Node, no: Node) -> Node | None:
 
 
 def _holds_exactly(dtype: str, number: float) -> bool:
-    return (
-        dtype not in compat.HALF_TYPES or compat.number_of(compat.constant(number, dtype)) == number
-    )
+    return dtype not in NARROW_FLOATS or compat.number_of(compat.constant(number, dtype)) == number
 
 
 def places(address: Node) -> list[tuple[Buffer, Index]]:

@@ -35,6 +35,7 @@ OPERATIONS = {
     "convert": "{0}",
     "integer": "{0}",
     "is_negative": "{0} < 0",
+    "to_float8_e4m3fn": "float(Float8({0}))",
     "to_float16": "float(Half({0}))",
     "to_bfloat16": "float(BFloat16({0}))",
 }

@@ -236,7 +236,9 @@ class _Reader:
         if value.dtype != wide(dtype):
             value = apply("convert", wide(dtype), value)
         # A mean's count of elements need not fit in 16 bits.
-        rounds = dtype in compat.HALF_TYPES and _dtype(source) != dtype and not _is_position(source)
+        rounds = (
+            dtype in formulas.NARROW_FLOATS and _dtype(source) != dtype and not _is_position(source)
+        )
         return formulas.rounded(value, dtype) if rounds else value
 
 

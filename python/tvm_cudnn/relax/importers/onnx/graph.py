@@ -57,7 +57,7 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
     module = build.module(list(inputs.values()), body)
     if quantized.is_quantized(model.graph) and not _has_eight_bit_operators(module["main"]):
         warnings.warn(
-            "the model is quantized, but not to 8-bit integers with constant scales, so its layers"
+            "the model is quantized, but not to 8 bits with constant scales, so its layers"
             " run in floating point",
             stacklevel=3,
         )

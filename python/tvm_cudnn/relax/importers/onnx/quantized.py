@@ -1,6 +1,6 @@
 """ONNX's and ONNX Runtime's quantized operators, as real ones between `dequantize` and `quantize`.
 
-An 8-bit float that is not a weight is held in float16, which has all its values.
+An activation in another 8-bit float than e4m3 is held in float16, which has all its values.
 """
 
 from typing import Any
@@ -82,18 +82,25 @@ def _as_operator(x: Any, scale: Any, zero: Any, dtype: str, axis: int) -> list[A
         return None
     if not (_shape(x) if isinstance(x, Expr) else x.ndim > 1 and x.size > 1):
         return None
+    if dtype == compat.FLOAT8 and zero.astype("float32").any():
+        return None
     scale, zero = np.broadcast_arrays(scale.astype("float32").squeeze(), zero.squeeze())
-    return [*map(tensor, (x, scale.copy(), zero.astype(dtype))), axis if scale.ndim else 0]
+    return [
+        *map(tensor, (x, scale.copy(), zero.astype(quantization.zero_type(dtype)))),
+        axis if scale.ndim else 0,
+    ]
 
 
 def _real(x: Any, scale: Any, zero: Any, name: str, axis: int = 1, block: int = 0) -> Any:
     require(
-        not isinstance(x, Expr) or _dtype(x).endswith(("int8", "int16", "int32", "float16")),
+        not isinstance(x, Expr)
+        or _dtype(x).endswith(("int8", "int16", "int32", "float16", compat.FLOAT8)),
         f"{name} is {_dtype(x)}, which is supported only for weights",
     )
     parts = _grid(x, scale, zero, name, axis, block)
     if not block and (operands := _as_operator(x, scale, zero, _dtype(x), axis)):
-        return emit(op.dequantize(*operands))
+        is_float = _dtype(x) == compat.FLOAT8
+        return emit((quantization.spelled_out if is_float else op.dequantize)(*operands))
     x, scale, zero = parts
     y = (x - zero) * scale
     return emit(y) if isinstance(y, Expr) else np.asarray(y)

@@ -16,6 +16,27 @@ struct BFloat16 {
   __device__ explicit operator float() const { return __uint_as_float(unsigned{bits} << 16); }
 };
 
+// e4m3. It rounds to nearest, ties to even, and saturates.
+struct Float8 {
+  unsigned char bits;
+  Float8() = default;
+  __device__ explicit Float8(float value) {
+#if __CUDA_ARCH__ >= 890
+    bits = to_float8(value);
+#else
+    // Adding 2^23 of its steps leaves the size as a count of them.
+    const float size = fminf(fabsf(value), 448);
+    const unsigned exponent = __float_as_uint(fmaxf(size, 0x1p-6F)) >> 23;
+    const unsigned steps = __float_as_uint(size + __uint_as_float((exponent + 20) << 23)) & 31;
+    bits = value != value ? 0x7F : __float_as_uint(value) >> 31 << 7 | ((exponent - 121) * 8 + steps);
+#endif
+  }
+  __device__ explicit operator float() const {
+    return (bits & 0x7F) == 0x7F ? __uint_as_float(0x7FC00000)
+                                 : from_float16((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 256;
+  }
+};
+
 template <class T, int kCount>
 struct Array {
   T items[kCount];

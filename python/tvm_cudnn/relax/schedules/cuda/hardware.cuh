@@ -30,6 +30,14 @@ __device__ __forceinline__ unsigned short to_bfloat16(float value) {
 #endif
 }
 
+#if __CUDA_ARCH__ >= 890
+__device__ __forceinline__ unsigned char to_float8(float value) {
+  unsigned short bits;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#endif
+
 #if __CUDA_ARCH__ >= 800
 // One instruction each, for what arithmetic.cuh spells out.
 __device__ __forceinline__ float larger(float a, float b) {

@@ -140,6 +140,11 @@ void CudaDevice::Summarize(const FlatStatistics& statistics, const void* y, int 
   LaunchSummarize(statistics, y, gap, output, workspace, static_cast<cudaStream_t>(stream));
 }
 
+void CudaDevice::Resample(const FlatResampling& resampling, const void* input, void* output,
+                          Stream stream) {
+  LaunchResample(resampling, input, output, static_cast<cudaStream_t>(stream));
+}
+
 void CudaDevice::ApplySoftmax(const Softmax& softmax, const void* x, void* y, Stream stream) {
   const DeviceScope scope(ordinal_);
   LaunchSoftmax(softmax, x, y, static_cast<cudaStream_t>(stream));

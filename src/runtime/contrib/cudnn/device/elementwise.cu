@@ -134,6 +134,7 @@ void LaunchFill(void* data, int64_t count, const SeededValues& values, cudaStrea
 
 void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                     cudaStream_t stream) {
+  if (epilogue.norm != Norm::kNone) return LaunchNormalize(epilogue, sums, operands, stream);
   if (sums.windows != nullptr) {
     return LaunchOver(epilogue.elements, stream, AddWindows, epilogue, operands,
                       static_cast<const float*>(sums.data), *sums.windows);

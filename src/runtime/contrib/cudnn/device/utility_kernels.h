@@ -19,7 +19,13 @@ void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operan
                     cudaStream_t stream);
 void LaunchSummarize(const FlatStatistics& statistics, const void* y, int gap, void* output,
                      void* workspace, cudaStream_t stream);
+void LaunchResample(const FlatResampling& resampling, const void* input, void* output,
+                    cudaStream_t stream);
 void LaunchSoftmax(const Softmax& softmax, const void* x, void* y, cudaStream_t stream);
+
+/// LaunchEpilogue's form for a prologue with a norm.
+void LaunchNormalize(const FlatEpilogue& prologue, const Sums& x, const Operands& operands,
+                     cudaStream_t stream);
 
 /// Replaces each of the first `samples` words, an offset, with the bits of that element, and adds
 /// the census to the word after them.

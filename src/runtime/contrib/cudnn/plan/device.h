@@ -12,6 +12,7 @@
 #include "plan/seeded_values.h"
 #include "problem/flat_convolution.h"
 #include "problem/flat_epilogue.h"
+#include "problem/flat_resampling.h"
 #include "problem/flat_statistics.h"
 #include "problem/flat_windows.h"
 #include "problem/softmax.h"
@@ -126,6 +127,9 @@ class Device {
   /// The statistics of `y`, which is a slice if it has a `gap`.
   virtual void Summarize(const FlatStatistics& statistics, const void* y, int gap, void* output,
                          void* workspace, Stream stream) = 0;
+
+  virtual void Resample(const FlatResampling& resampling, const void* input, void* output,
+                        Stream stream) = 0;
 
   virtual void ApplySoftmax(const Softmax& softmax, const void* x, void* y, Stream stream) = 0;
 };

@@ -24,9 +24,10 @@ struct TensorList {
 };
 
 /// The keys of a problem that tensors cannot answer, and "recurs", which is about the call.
-inline constexpr std::array<std::string_view, 13> kSpecKeys = {
-    "stride",     "pad",  "pad_value", "dilation", "groups",     "layout", "epilogue",
-    "accumulate", "flip", "prepared",  "prologue", "statistics", "recurs"};
+inline constexpr std::array<std::string_view, 20> kSpecKeys = {
+    "stride",     "pad",     "pad_value", "dilation",    "groups",     "layout", "epilogue",
+    "accumulate", "flip",    "prepared",  "prologue",    "statistics", "norm",   "epsilon",
+    "pad_mode",   "shuffle", "pool",      "pool_stride", "pool_pad",   "recurs"};
 
 /// Throws ValueError for a key that is unknown, or that the tensors answer themselves.
 KeyValues ParseSpec(std::string_view text);

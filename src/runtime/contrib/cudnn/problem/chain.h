@@ -22,9 +22,9 @@ inline Problem& MemberOf(Problem& problem, size_t member) {
   return member < problem.earlier.size() ? problem.earlier[member] : problem;
 }
 
-/// Whether it is a chain, or has a prologue or statistics.
+/// Whether it is a chain, or does more to x or y than a library's plan can.
 inline bool IsComposite(const Problem& problem) {
-  return !problem.earlier.empty() || !problem.prologue.empty() ||
+  return !problem.earlier.empty() || ChangesInput(problem) || IsResampled(problem) ||
          problem.statistics != Statistics::kNone;
 }
 

@@ -37,11 +37,6 @@ Step TakeStep(std::string_view& text) {
   return step;
 }
 
-std::string ShortestText(double value) {
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
-}
-
 }  // namespace
 
 std::vector<Step> ParseEpilogue(std::string_view text) {

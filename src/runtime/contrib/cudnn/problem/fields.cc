@@ -1,6 +1,8 @@
 #include "problem/fields.h"
 
 #include <algorithm>
+#include <charconv>
+#include <tuple>
 
 #include "problem/dtype.h"
 #include "problem/epilogue.h"
@@ -16,6 +18,9 @@ constexpr std::array<std::string_view, 6> kLayouts = {"NCW", "NCHW", "NCDHW",
                                                       "NWC", "NHWC", "NDHWC"};
 
 constexpr std::array<std::string_view, 3> kStatisticsNames = {"none", "mean", "variance"};
+constexpr std::array<std::string_view, 3> kNormNames = {"none", "layer", "rms"};
+constexpr std::array<std::string_view, 4> kPadModeNames = {"zeros", "reflect", "replicate",
+                                                           "circular"};
 
 Writer Constant(std::string_view text) {
   return [text](const Problem&) { return std::string(text); };
@@ -71,6 +76,16 @@ Field Flag(const char* key, bool Problem::*member) {
           Constant("false")};
 }
 
+// The first name is the default.
+template <typename Enum, size_t kCount>
+Field OneOf(const char* key, Enum Problem::*member,
+            const std::array<std::string_view, kCount>& names) {
+  return {key, Field::kOptional,
+          [=](Problem& p, std::string_view text) { p.*member = ParseName<Enum>(text, names); },
+          [=](const Problem& p) { return std::string(names.at(static_cast<size_t>(p.*member))); },
+          Constant(names[0])};
+}
+
 Field Type(const char* key, DType Problem::*member, Field::Presence presence, Writer fallback) {
   return {key, presence, [=](Problem& p, std::string_view text) { p.*member = ParseDType(text); },
           [=](const Problem& p) { return std::string(Name(p.*member)); }, std::move(fallback)};
@@ -85,6 +100,16 @@ int64_t SamePadding(const Problem& p, size_t axis) {
   return std::max<int64_t>(FilterReach(p, axis) - 1 - (p.size[axis] - 1) % p.stride[axis], 0);
 }
 
+std::pair<int64_t, int64_t> ParseSides(std::string_view text) {
+  const std::vector<std::string> sides = Split(text, ':');
+  if (sides.size() > 2) throw ValueError(Quote(text) + " is neither a number nor before:after");
+  return {ParseInteger(sides.front()), ParseInteger(sides.back())};
+}
+
+std::string SidesText(int64_t before, int64_t after) {
+  return before == after ? Concat(before) : Concat(before, ":", after);
+}
+
 void ReadPad(Problem& p, std::string_view text) {
   p.pad_before.clear();
   p.pad_after.clear();
@@ -95,21 +120,29 @@ void ReadPad(Problem& p, std::string_view text) {
       p.pad_after.push_back(total - total / 2);
       continue;
     }
-    const std::vector<std::string> sides = Split(axis, ':');
-    if (sides.size() > 2) throw ValueError(Quote(axis) + " is neither a number nor before:after");
-    p.pad_before.push_back(ParseInteger(sides.front()));
-    p.pad_after.push_back(ParseInteger(sides.back()));
+    const auto [before, after] = ParseSides(axis);
+    p.pad_before.push_back(before);
+    p.pad_after.push_back(after);
   }
 }
 
 std::string WritePad(const Problem& p) {
   std::vector<std::string> axes;
   for (size_t axis = 0; axis < p.pad_before.size(); ++axis) {
-    const int64_t before = p.pad_before[axis];
-    const int64_t after = p.pad_after.at(axis);
-    axes.push_back(before == after ? Concat(before) : Concat(before, ":", after));
+    axes.push_back(SidesText(p.pad_before[axis], p.pad_after.at(axis)));
   }
   return JoinAxes(axes);
+}
+
+void ReadEpsilon(Problem& p, std::string_view text) {
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, p.epsilon);
+  if (error != std::errc() || stop != end) throw ValueError(Quote(text) + " is not a number");
+}
+
+void ReadShuffle(Problem& p, std::string_view text) {
+  p.shuffle = ParseAxes(text, p.rank());
+  if (p.shuffle == Dims(p.rank(), 1)) p.shuffle.clear();
 }
 
 void ReadLayout(Problem& p, std::string_view text) {
@@ -207,14 +240,24 @@ std::vector<Field> MakeFields() {
       {"per_sample", Field::kOptional, Flag("", &Problem::per_sample).read,
        [](const Problem& p) { return std::string(kBooleans.at(p.per_sample && p.n != 1 ? 1 : 0)); },
        Constant("false")},
-      {"statistics", Field::kOptional,
-       [](Problem& p, std::string_view text) {
-         p.statistics = ParseName<Statistics>(text, kStatisticsNames);
-       },
+      OneOf("statistics", &Problem::statistics, kStatisticsNames),
+      OneOf("norm", &Problem::norm, kNormNames),
+      {"epsilon", Field::kOptional, ReadEpsilon,
+       [](const Problem& p) { return ShortestText(p.epsilon); }, Constant("1e-05")},
+      OneOf("pad_mode", &Problem::pad_mode, kPadModeNames),
+      {"shuffle", Field::kOptional, ReadShuffle,
        [](const Problem& p) {
-         return std::string(kStatisticsNames.at(static_cast<size_t>(p.statistics)));
+         return p.shuffle.empty() ? "1" : Steps("", &Problem::shuffle).write(p);
        },
-       Constant("none")},
+       Constant("1")},
+      Count("pool", &Problem::pool, Field::kOptional),
+      Count("pool_stride", &Problem::pool_stride, Field::kOptional),
+      {"pool_pad", Field::kOptional,
+       [](Problem& p, std::string_view text) {
+         std::tie(p.pool_pad_before, p.pool_pad_after) = ParseSides(text);
+       },
+       [](const Problem& p) { return SidesText(p.pool_pad_before, p.pool_pad_after); },
+       Constant("0")},
   };
   for (size_t role = 0; role < kRoleCount; ++role) {
     AddOperandFields(static_cast<Role>(role), fields);

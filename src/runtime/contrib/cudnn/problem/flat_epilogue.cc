@@ -24,8 +24,11 @@ FlatEpilogue FlatEpilogue::Of(const Problem& problem) {
 }
 
 FlatEpilogue FlatEpilogue::PrologueOf(const Problem& problem) {
-  return Flatten(problem, problem.prologue, PrologueOperandOf, InputsOf(problem.pass)[0],
-                 problem.per_sample);
+  FlatEpilogue flat = Flatten(problem, problem.prologue, PrologueOperandOf,
+                              InputsOf(problem.pass)[0], problem.per_sample);
+  flat.norm = problem.norm;
+  flat.epsilon = problem.epsilon;
+  return flat;
 }
 
 }  // namespace tvm_cudnn

@@ -30,7 +30,9 @@ struct FlatEpilogue {
   int64_t channels;
   int64_t channel_stride;
   int64_t sample_elements;
-  bool per_sample;  // Whether an operand for each channel has a row for each sample.
+  bool per_sample;          // Whether an operand for each channel has a row for each sample.
+  Norm norm = Norm::kNone;  // Of a prologue.
+  double epsilon = 0;
 };
 
 }  // namespace tvm_cudnn

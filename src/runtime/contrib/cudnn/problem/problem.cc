@@ -102,6 +102,49 @@ void CheckPadValue(const Problem& p) {
   }
 }
 
+void CheckPadMode(const Problem& p) {
+  if (p.pad_mode == PadMode::kZeros) return;
+  if (p.pass != Pass::kForward || p.pad_value != 0 || Product(p.size) == 0) {
+    throw ValueError("pad_mode needs a forward pass, with no pad_value and no empty axis");
+  }
+  for (size_t axis = 0; axis < p.rank() && p.pad_mode != PadMode::kReplicate; ++axis) {
+    const int64_t most = p.size[axis] - (p.pad_mode == PadMode::kReflect ? 1 : 0);
+    if (std::max(p.pad_before[axis], p.pad_after[axis]) > most) {
+      throw ValueError(Concat("pad_mode can pad spatial axis ", axis, " by ", most, " at most"));
+    }
+  }
+}
+
+void CheckResampling(const Problem& p) {
+  CheckRange("pool", p.pool, 1);
+  CheckRange("pool_stride", p.pool_stride, 1);
+  if (p.pool == 1 && p.pool_stride > 1) throw ValueError("pool_stride needs a pool");
+  for (const int64_t pad : {p.pool_pad_before, p.pool_pad_after}) {
+    if (pad < 0 || pad >= p.pool) throw ValueError("pool_pad must be from 0 to less than pool");
+  }
+  if (!IsResampled(p)) return;
+  if (p.pass != Pass::kForward || p.statistics != Statistics::kNone || Product(p.size) == 0 ||
+      HasStep(p, StepKind::kResidual) || (p.pool > 1 && !p.shuffle.empty())) {
+    throw ValueError(
+        "a pool or a shuffle needs a forward pass with no empty axis, residual or statistics, and "
+        "excludes the other");
+  }
+  if (p.pool > 1) {
+    const Dims size = p.OutputSize();
+    if (p.rank() < 2 ||
+        std::min(size.back(), size[p.rank() - 2]) + p.pool_pad_before + p.pool_pad_after < p.pool) {
+      throw ValueError(Concat("pool=", p.pool, " needs two axes of that size, with its padding"));
+    }
+    return;
+  }
+  CheckAxes(p, "shuffle", p.shuffle, 1);
+  int64_t channels = p.k;
+  for (const int64_t factor : p.shuffle) {
+    if (channels % factor != 0) throw ValueError("the product of shuffle must divide k");
+    channels /= factor;
+  }
+}
+
 void CheckPrologueAndStatistics(const Problem& p) {
   InContext("prologue", [&] { ValidateEpilogue(p.prologue); });
   for (const Step& step : p.prologue) {
@@ -112,16 +155,25 @@ void CheckPrologueAndStatistics(const Problem& p) {
   if (p.per_sample && !HasOperand(p, Role::kInScale) && !HasOperand(p, Role::kInBias)) {
     throw ValueError("per_sample needs a prologue with a scale or a bias");
   }
+  if (p.norm == Norm::kNone && p.epsilon != Problem().epsilon) {
+    throw ValueError("epsilon needs a norm");
+  }
+  if (!(p.epsilon >= std::numeric_limits<float>::min() && p.epsilon <= 1)) {
+    throw ValueError("epsilon must be from 1.2e-38 to 1");
+  }
   const bool has_statistics = p.statistics != Statistics::kNone;
-  if (p.prologue.empty() && !has_statistics) return;
+  if (!HasPrologue(p) && !has_statistics) return;
   if (p.pass == Pass::kBackwardFilter) {
     throw ValueError("backward_filter takes no prologue or statistics");
   }
   if (HasEmptyInput(p) && p.n != 0) {
     throw ValueError("an x with an empty axis takes no prologue or statistics");
   }
-  if (!p.prologue.empty() && SizeOf(p.dtype) == 1) {
+  if (HasPrologue(p) && SizeOf(p.dtype) == 1) {
     throw TypeError(InputsType(p) + ", which takes no prologue");
+  }
+  if (p.norm != Norm::kNone && p.dtype == DType::kFloat64) {
+    throw TypeError(InputsType(p) + ", which takes no norm");
   }
   const auto check = [&](const char* key, DType dtype) {
     if (has_statistics && (IsInteger(dtype) || SizeOf(dtype) == 1 || dtype == DType::kFloat64)) {
@@ -186,6 +238,8 @@ void CheckMember(const Problem& p) {
   if (p.pass == Pass::kBackwardFilter && p.prepared) {
     throw ValueError("backward_filter reads no filter, so none can be prepared");
   }
+  CheckPadMode(p);
+  CheckResampling(p);
   CheckPrologueAndStatistics(p);
   for (const Role role : RolesOf(p)) CheckFormat(p, role);
   CheckOutput(p);

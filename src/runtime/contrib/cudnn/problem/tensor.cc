@@ -28,10 +28,19 @@ Dims Shape(int64_t outer, int64_t channels, const Dims& spatial) {
   return dims;
 }
 
+Dims ResultShape(const Problem& p) {
+  Dims dims = Shape(p.n, p.k / Product(p.shuffle), p.OutputSize());
+  for (size_t axis = 0; axis < p.shuffle.size(); ++axis) dims[axis + 2] *= p.shuffle[axis];
+  for (size_t axis = dims.size() - 2; p.pool > 1 && axis < dims.size(); ++axis) {
+    dims[axis] = (dims[axis] + p.pool_pad_before + p.pool_pad_after - p.pool) / p.pool_stride + 1;
+  }
+  return dims;
+}
+
 Dims ShapeOf(const Problem& problem, Role role) {
   if (role == Role::kX) return Shape(problem.n, problem.c, problem.size);
   if (role == Role::kW) return Shape(problem.k, problem.c / problem.groups, problem.filter);
-  if (role == Role::kY) return Shape(problem.n, problem.k, problem.OutputSize());
+  if (role == Role::kY) return ResultShape(problem);
   const Dims point(problem.rank(), 1);
   if (IsOfPrologue(role)) {
     const int64_t channels = problem.pass == Pass::kForward ? problem.c : problem.k;
@@ -43,7 +52,7 @@ Dims ShapeOf(const Problem& problem, Role role) {
     dims[2] = problem.statistics == Statistics::kVariance ? 2 : 1;
     return dims;
   }
-  return IsPerChannel(role) ? Shape(1, output[1], point) : output;
+  return IsPerChannel(role) ? Shape(1, output[1] * Product(problem.shuffle), point) : output;
 }
 
 DType TypeOf(const Problem& problem, Role role) {
@@ -223,6 +232,7 @@ Problem WithRankAtLeast(Problem problem, size_t rank) {
       dims->insert(dims->begin(), 1);
     }
     for (Dims* dims : {&problem.pad_before, &problem.pad_after}) dims->insert(dims->begin(), 0);
+    if (!problem.shuffle.empty()) problem.shuffle.insert(problem.shuffle.begin(), 1);
   }
   return WithoutStrides(std::move(problem));
 }

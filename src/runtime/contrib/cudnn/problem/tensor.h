@@ -76,6 +76,20 @@ inline bool HasEmptyInput(const Problem& problem) {
   return Describe(problem, Role::kX).elements() == 0;
 }
 
+inline bool HasPrologue(const Problem& problem) {
+  return !problem.prologue.empty() || problem.norm != Norm::kNone;
+}
+
+/// Whether x is changed as it is loaded: by a prologue, or by padding that repeats it.
+inline bool ChangesInput(const Problem& problem) {
+  return HasPrologue(problem) || problem.pad_mode != PadMode::kZeros;
+}
+
+/// Whether y is pooled or shuffled.
+inline bool IsResampled(const Problem& problem) {
+  return problem.pool > 1 || !problem.shuffle.empty();
+}
+
 bool HasOperand(const Problem& problem, Role role);
 
 std::string_view Name(Pass pass);

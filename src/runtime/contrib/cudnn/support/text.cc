@@ -2,6 +2,7 @@
 
 #include <iconv.h>
 
+#include <array>
 #include <charconv>
 #include <iomanip>
 
@@ -67,6 +68,11 @@ void CheckUtf8(std::string_view text) {
   if (left > 0) {
     throw ValueError("not UTF-8 at " + Quote({from, left}) + ": save the file as UTF-8");
   }
+}
+
+std::string ShortestText(double value) {
+  std::array<char, 32> digits{};
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
 }
 
 int64_t ParseInteger(std::string_view text) {

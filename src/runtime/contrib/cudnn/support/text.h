@@ -69,6 +69,9 @@ void CheckUtf8(std::string_view text);
 /// Throws ValueError.
 int64_t ParseInteger(std::string_view text);
 
+/// The fewest digits that read back as this number.
+std::string ShortestText(double value);
+
 /// The enumerator whose name `text` is, in any case. `names` are in the enumerators' order.
 template <typename Enum, typename Error = ValueError, typename Names>
 Enum ParseName(std::string_view text, const Names& names) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "plan/wrapped_plan.h"
 #include "problem/chain.h"
@@ -58,6 +59,36 @@ class StatisticsPlan : public WrappedPlan {
  private:
   FlatStatistics statistics_;
   Role result_;
+  Device& device_;
+};
+
+// Pads x before the inner plan, or else pools or shuffles y after it.
+class ResamplingPlan : public WrappedPlan {
+ public:
+  ResamplingPlan(const Problem& problem, std::shared_ptr<const Plan> inner, Device& device)
+      : WrappedPlan(std::move(inner), 0),
+        role_(problem.pad_mode == PadMode::kZeros ? Role::kY : Role::kX),
+        resampling_(
+            (role_ == Role::kX ? FlatResampling::PaddingOf : FlatResampling::ResultOf)(problem)),
+        device_(device) {
+    own_bytes_ = AlignUp(Describe(Peeled(problem), role_).dense_bytes());
+  }
+
+  bool TakesSlice(Role role) const override { return role == role_ || inner().TakesSlice(role); }
+
+  void Run(const Operands& operands, void* workspace, Stream stream) const override {
+    Operands own = operands;
+    own[role_] = workspace;
+    FlatResampling flat = resampling_;
+    (role_ == Role::kX ? flat.input_gap : flat.output_gap) = std::exchange(own.gaps[role_], 0);
+    if (role_ == Role::kX) device_.Resample(flat, operands[role_], workspace, stream);
+    RunInner(own, workspace, stream);
+    if (role_ == Role::kY) device_.Resample(flat, workspace, operands[role_], stream);
+  }
+
+ private:
+  Role role_;
+  FlatResampling resampling_;
   Device& device_;
 };
 
@@ -145,14 +176,35 @@ class SequencePlan : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> AfterPrologue(const Problem& problem, std::shared_ptr<const Plan> inner,
-                                    Device& device) {
-  return std::make_unique<ProloguePlan>(problem, std::move(inner), device);
+Problem Peeled(Problem member) {
+  member = WithoutStrides(member);
+  if (HasPrologue(member)) {
+    member.prologue.clear();
+    member.per_sample = false;
+    member.norm = Norm::kNone;
+    member.epsilon = Problem().epsilon;
+  } else if (member.pad_mode != PadMode::kZeros) {
+    member.pad_mode = PadMode::kZeros;
+    for (size_t axis = 0; axis < member.rank(); ++axis) {
+      member.size[axis] +=
+          std::exchange(member.pad_before[axis], 0) + std::exchange(member.pad_after[axis], 0);
+    }
+  } else {
+    member.statistics = Statistics::kNone;
+    member.shuffle.clear();
+    member.pool = member.pool_stride = 1;
+    member.pool_pad_before = member.pool_pad_after = 0;
+  }
+  return member;
 }
 
-std::unique_ptr<Plan> BeforeStatistics(const Problem& problem, std::shared_ptr<const Plan> inner,
-                                       Device& device) {
-  return std::make_unique<StatisticsPlan>(problem, std::move(inner), device);
+std::unique_ptr<Plan> AroundPeeled(const Problem& member, std::shared_ptr<const Plan> inner,
+                                   Device& device) {
+  if (HasPrologue(member)) return std::make_unique<ProloguePlan>(member, std::move(inner), device);
+  if (ChangesInput(member) || IsResampled(member)) {
+    return std::make_unique<ResamplingPlan>(member, std::move(inner), device);
+  }
+  return std::make_unique<StatisticsPlan>(member, std::move(inner), device);
 }
 
 std::unique_ptr<Plan> InSequence(const Problem& chain, std::vector<Part> parts) {

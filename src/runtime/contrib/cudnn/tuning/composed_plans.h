@@ -8,13 +8,12 @@
 
 namespace tvm_cudnn {
 
-/// A plan for the problem, from one for the problem without its prologue.
-std::unique_ptr<Plan> AfterPrologue(const Problem& problem, std::shared_ptr<const Plan> inner,
-                                    Device& device);
+/// Without the first that it has of a prologue, a pad_mode, and what follows its epilogue.
+Problem Peeled(Problem member);
 
-/// The same from one without its statistics.
-std::unique_ptr<Plan> BeforeStatistics(const Problem& problem, std::shared_ptr<const Plan> inner,
-                                       Device& device);
+/// A plan for the problem, from one for what Peeled makes of it and a pass for the rest.
+std::unique_ptr<Plan> AroundPeeled(const Problem& member, std::shared_ptr<const Plan> inner,
+                                   Device& device);
 
 /// Neighbouring members of a chain, and a plan for what PartOf makes of them.
 struct Part {

@@ -28,13 +28,6 @@ std::vector<Part> PartsOf(const Problem& chain, Knobs knobs) {
   return parts;
 }
 
-Problem Peeled(Problem member) {
-  if (member.prologue.empty()) member.statistics = Statistics::kNone;
-  member.prologue.clear();
-  member.per_sample = false;
-  return member;
-}
-
 // The microseconds that a part's plan saves. Untimed, each link that it fuses counts for one.
 double GainOf(const Report& report) {
   const CandidateReport& chosen = *report.chosen();
@@ -152,10 +145,7 @@ std::vector<Decision> MembersBackend::DecisionsOf(const Problem& problem, const 
 std::unique_ptr<Plan> MembersBackend::Build(const Problem& problem, const PlanId& id,
                                             const std::string& /*compiled*/) const {
   const std::vector<Decision> decisions = DecisionsOf(problem, id);
-  if (problem.earlier.empty()) {
-    return (problem.prologue.empty() ? BeforeStatistics : AfterPrologue)(problem, decisions[0].plan,
-                                                                         device_);
-  }
+  if (problem.earlier.empty()) return AroundPeeled(problem, decisions[0].plan, device_);
   std::vector<Part> parts = PartsOf(problem, id.knobs);
   for (size_t i = 0; i < parts.size(); ++i) parts[i].plan = decisions[i].plan;
   return InSequence(problem, std::move(parts));

@@ -19,7 +19,8 @@ std::string KeyOf(const Request& request, bool may_time) {
 std::string WhyNotSmaller(const Settings& settings, const Report& report) {
   if (settings.deterministic) return "deterministic mode does not switch plans";
   if (!settings.plan.empty()) return "the plan is forced";
-  if (IsComposite(report.problem)) return "a chain, a prologue or statistics need that room";
+  if (IsComposite(report.problem))
+    return "a chain, or a pass before or after the layer, needs that room";
   return WorkspaceOf(report) == 0 || HasEmptyInput(report.problem) ? "no plan needs less" : "";
 }
 

@@ -23,9 +23,9 @@ constexpr double kListMargin = 1.15;
 // An engine that compiles at run time saves its library's others the pass for an epilogue.
 constexpr double kCompilingMargin = 1.3;
 
-using Route = std::pair<const Backend*, std::vector<std::string>>;
+using Listing = std::pair<const Backend*, std::vector<std::string>>;
 
-Route RouteOf(const Trial& trial) {
+Listing ListingOf(const Trial& trial) {
   return {trial.candidate->backend, trial.candidate->id.rewrites};
 }
 
@@ -34,10 +34,10 @@ bool IsUntried(const Trial& trial) { return trial.report.outcome == Outcome::kUn
 // Each backend's best on each route comes before any second best, so that a library's many slow
 // engines cannot spend the budget before the others have had a turn.
 void Interleave(std::vector<Trial>& trials) {
-  std::map<Route, int> listed;
+  std::map<Listing, int> listed;
   std::multimap<int, Trial> by_turn;
   for (Trial& trial : trials) {
-    int& turn = listed[RouteOf(trial)];
+    int& turn = listed[ListingOf(trial)];
     const int own = IsUntried(trial) ? turn++ : turn;
     by_turn.emplace(own, std::move(trial));
   }
@@ -167,12 +167,12 @@ void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
   for (const Trial& trial : trials) {
     if (trial.plan && trial.settled) best = std::min(best, TimeOf(trial));
   }
-  std::map<Route, std::vector<double>> screened;
+  std::map<Listing, std::vector<double>> screened;
   bool timed_a_newcomer = false;  // One always is, so that every search gets further.
   for (Trial& trial : trials) {
     if (!trial.plan || trial.settled || (timed_a_newcomer && Clock::now() >= deadline)) continue;
     trial.settled = true;
-    std::vector<double>& before = screened[RouteOf(trial)];
+    std::vector<double>& before = screened[ListingOf(trial)];
     if (trial.candidate->traits.closed_source && before.size() >= kTellingFew &&
         *std::min_element(before.begin(), before.end()) > best * kListMargin) {
       trial.report.reason = "the plans before it in its library's list are far behind";

@@ -54,6 +54,14 @@ double TileError(const Problem& problem, const Traits& traits) {
   return typical_sum * (128 * roundoff + 1024 * UnitRoundoff(ArithmeticType(problem)));
 }
 
+// Written apart from the kernels' formula, which it checks.
+int64_t Unpadded(const Problem& p, size_t axis, int64_t at) {
+  const int64_t last = p.size[axis] - 1;
+  if (p.pad_mode == PadMode::kReflect) return last - std::abs(last - std::abs(at));
+  if (p.pad_mode == PadMode::kCircular) return (at + p.size[axis]) % p.size[axis];
+  return p.pad_mode == PadMode::kReplicate ? std::clamp<int64_t>(at, 0, last) : at;
+}
+
 }  // namespace
 
 Oracle::Oracle(const Problem& problem, const Traits& traits, uint64_t seed)
@@ -83,12 +91,34 @@ Expectation Oracle::Read(Operand operand, Dims index) const {
   return member.results[offset] = At(operand.member, index);
 }
 
+Oracle::Value Oracle::Normalized(size_t member, Dims index) const {
+  const Problem& p = MemberOf(problem_, member);
+  const Operand x{member, InputsOf(p.pass)[0]};
+  const Expectation stored = Read(x, index);
+  if (p.norm == Norm::kNone) return {stored.value, 0, stored.tolerance};
+  const int64_t channels = members_[member].sources[x.role].tensor.dims[1];
+  index[1] = 0;
+  const auto [norm, is_new] = members_[member].norms.try_emplace(index);
+  auto& [mean, deviation] = norm->second;
+  if (is_new) {
+    double squares = 0;
+    for (; index[1] < channels; ++index[1]) {
+      const double value = Read(x, index).value;
+      squares += value * value / static_cast<double>(channels);
+      if (p.norm == Norm::kLayer) mean += value / static_cast<double>(channels);
+    }
+    deviation = std::sqrt(std::max(squares - mean * mean, 0.0) + p.epsilon);
+  }
+  const double value = (stored.value - mean) / deviation;
+  const double cancelled = 64 * UnitRoundoff(DType::kFloat32) * (1 + std::abs(mean) / deviation);
+  return {value, (2 * Roundoff(p.dtype) + cancelled) * std::abs(value) + cancelled,
+          stored.tolerance / deviation * (2 + std::abs(value))};
+}
+
 void Oracle::AddComputed(size_t member, Dims at, int64_t offset, int64_t step, int64_t count,
                          Total& total) const {
   for (int64_t i = 0; i < count; ++i, ++at[1]) {
-    const Expectation stored = Read({member, InputsOf(problem_.pass)[0]}, at);
-    const Value input =
-        Apply(member, /*is_prologue=*/true, at, {stored.value, 0, stored.tolerance});
+    const Value input = Apply(member, /*is_prologue=*/true, at, Normalized(member, at));
     const double weight = members_[member].sources[Role::kW][offset + i * step];
     total.sum += input.value * weight;
     total.squares += std::pow(input.value * weight, 2);
@@ -131,7 +161,8 @@ Oracle::Total Oracle::SumOverFilter(size_t member, const Dims& index) const {
     for (size_t axis = 0; axis < p.rank(); ++axis) {
       const int64_t shift = tap[axis] * p.dilation[axis] - p.pad_before[axis];
       const int64_t own = index[axis + 2];
-      const int64_t at = forward ? own * p.stride[axis] + shift : (own - shift) / p.stride[axis];
+      const int64_t at = forward ? Unpadded(p, axis, own * p.stride[axis] + shift)
+                                 : (own - shift) / p.stride[axis];
       inside &=
           at >= 0 && at < input.dims[axis + 2] && (forward || at * p.stride[axis] + shift == own);
       place[axis + 2] = at;
@@ -139,7 +170,7 @@ Oracle::Total Oracle::SumOverFilter(size_t member, const Dims& index) const {
       offsets[1] += (p.flip ? p.filter[axis] - 1 - tap[axis] : tap[axis]) * w.strides[axis + 2];
     }
     const int64_t step = w.strides[forward ? 1 : 0];
-    if (inside && (member > 0 || !p.prologue.empty())) {
+    if (inside && (member > 0 || HasPrologue(p))) {
       AddComputed(member, place, offsets[1], step, count, total);
     } else if (inside) {
       Add(member, offsets, {input.strides[1], step}, count, total);
@@ -210,6 +241,35 @@ Oracle::Value Oracle::Apply(size_t member, bool is_prologue, const Dims& index, 
 }
 
 Expectation Oracle::At(size_t member, const Dims& index) const {
+  const Problem& p = MemberOf(problem_, member);
+  if (!IsResampled(p)) return Unsampled(member, index);
+  Dims at = index;
+  int64_t phase = 0;
+  for (size_t axis = 0; axis < p.shuffle.size(); ++axis) {
+    phase = phase * p.shuffle[axis] + index[axis + 2] % p.shuffle[axis];
+    at[axis + 2] /= p.shuffle[axis];
+  }
+  at[1] += phase * (p.k / Product(p.shuffle));
+  if (p.pool == 1) return Unsampled(member, at);
+
+  const Dims size = p.OutputSize();
+  Expectation largest{-HUGE_VAL};
+  Dims tap(2, 0);
+  do {
+    bool inside = true;
+    for (size_t i = 0, axis = p.rank() - 2; i < 2; ++i, ++axis) {
+      at[axis + 2] = index[axis + 2] * p.pool_stride - p.pool_pad_before + tap[i];
+      inside &= at[axis + 2] >= 0 && at[axis + 2] < size[axis];
+    }
+    if (!inside) continue;
+    const Expectation own = Unsampled(member, at);
+    largest = {std::max(largest.value, own.value), std::max(largest.tolerance, own.tolerance),
+               largest.has_products || own.has_products};
+  } while (Advance(tap, {p.pool, p.pool}));
+  return largest;
+}
+
+Expectation Oracle::Unsampled(size_t member, const Dims& index) const {
   const Problem& p = MemberOf(problem_, member);
   const Total total =
       p.pass == Pass::kBackwardFilter ? SumOverBatch(index) : SumOverFilter(member, index);

@@ -1,6 +1,7 @@
 #ifndef TVM_CUDNN_VERIFY_ORACLE_H_
 #define TVM_CUDNN_VERIFY_ORACLE_H_
 
+#include <map>
 #include <unordered_map>
 #include <vector>
 
@@ -39,6 +40,7 @@ class Oracle {
     double sum_error;   // Relative to a sum's magnitude.
     double tile_error;  // Absolute.
     mutable std::unordered_map<int64_t, Expectation> results = {};  // That others have read.
+    mutable std::map<Dims, std::pair<double, double>> norms = {};   // See Normalized.
   };
 
   struct Total {
@@ -54,6 +56,10 @@ class Oracle {
   };
 
   Expectation Read(Operand operand, Dims index) const;
+  /// An element of the first input, after the norm if there is one.
+  Value Normalized(size_t member, Dims index) const;
+  /// A result before any pool or shuffle.
+  Expectation Unsampled(size_t member, const Dims& index) const;
   Value Apply(size_t member, bool is_prologue, const Dims& index, Value value) const;
 
   /// Adds the products of `count` elements of each input, from these offsets and with these steps.

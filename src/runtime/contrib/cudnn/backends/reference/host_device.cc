@@ -23,6 +23,25 @@ double SumAgain(const FlatConvolution& convolution, const Operands& operands, in
   return sum;
 }
 
+// Finishes the channels of the pixel whose first is at `offset`.
+void Normalize(const FlatEpilogue& prologue, const Sums& x, const Operands& operands,
+               int64_t offset) {
+  const auto count = static_cast<double>(prologue.channels);
+  std::vector<double> values(prologue.channels);
+  double mean = 0;
+  double variance = 0;
+  for (int64_t c = 0; c < prologue.channels; ++c) {
+    values[c] = Load(x.dtype, x.data,
+                     offset + offset / prologue.channels * x.gap + c * prologue.channel_stride);
+    if (prologue.norm == Norm::kLayer) mean += values[c] / count;
+  }
+  for (const double value : values) variance += (value - mean) * (value - mean) / count;
+  for (int64_t c = 0; c < prologue.channels; ++c) {
+    FinishOnHost(prologue, operands, (values[c] - mean) / std::sqrt(variance + prologue.epsilon),
+                 offset + c * prologue.channel_stride);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<char> HostProfiler::Allocate(int64_t bytes) {
@@ -97,6 +116,11 @@ void HostDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
   InterruptPoll poll;
   for (int64_t i = 0; i < epilogue.elements; ++i) {
     poll.After();
+    if (epilogue.norm != Norm::kNone) {
+      if (i / epilogue.channel_stride % epilogue.channels == 0)
+        Normalize(epilogue, sums, operands, i);
+      continue;
+    }
     double sum = sums.windows != nullptr
                      ? sums.windows->SumAt(static_cast<const float*>(sums.data), i)
                      : Load(sums.dtype, sums.data, i + i / epilogue.channels * sums.gap);
@@ -125,6 +149,20 @@ void HostDevice::Summarize(const FlatStatistics& s, const void* y, int gap, void
     if (s.rows == 1) continue;
     for (int64_t i = 0; i < s.pixels; ++i) squares += std::pow(at(i) - sum / pixels, 2);
     StoreValue(s.out_dtype, output, place + s.variance_offset(), squares / pixels);
+  }
+}
+
+void HostDevice::Resample(const FlatResampling& resampling, const void* input, void* output,
+                          Stream /*stream*/) {
+  InterruptPoll poll;
+  for (int64_t i = 0; i < resampling.outputs(); ++i) {
+    double largest = -HUGE_VAL;
+    const int64_t place = resampling.ForEachInput(i, [&](int64_t offset) {
+      const double value = Load(resampling.dtype, input, offset);
+      if (value > largest || std::isnan(value)) largest = value;
+      poll.After();
+    });
+    StoreValue(resampling.dtype, output, place, largest);
   }
 }
 

@@ -35,6 +35,8 @@ class HostDevice : public Device {
                      Stream stream) override;
   void Summarize(const FlatStatistics& statistics, const void* y, int gap, void* output,
                  void* workspace, Stream stream) override;
+  void Resample(const FlatResampling& resampling, const void* input, void* output,
+                Stream stream) override;
   void ApplySoftmax(const Softmax& softmax, const void* x, void* y, Stream stream) override;
 
  private:

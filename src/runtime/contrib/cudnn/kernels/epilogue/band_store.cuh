@@ -96,9 +96,11 @@ class BandStore : Tiling {
 
  private:
   using Tiling::kBands, Tiling::kChannelsLast, Tiling::kOctetColumns, Tiling::kOctetRows,
-      Tiling::kOutputChannels, Tiling::kTileFilters, Tiling::kVector;
+      Tiling::kOutputChannels, Tiling::kShuffleColumns, Tiling::kShuffleRows, Tiling::kTileFilters,
+      Tiling::kVector;
   using typename Tiling::Columns, typename Tiling::Rows, typename Tiling::Slices;
 
+  static constexpr int kShuffled = Tiling::kShuffleSlices * kShuffleRows * kShuffleColumns;
   static constexpr int kRowVectors = kTileFilters / 4 / kVector;
 
   struct Epilogue : Tiling::Epilogue {
@@ -125,6 +127,21 @@ class BandStore : Tiling {
         (Rows::Outputs() % (Tiling::kTileRows * Rows::kPhases) == 0 || Rows::HoldsOutput(row)) &&
         (Columns::Outputs() == Tiling::TilesAcross() * Tiling::kTileColumns * Columns::kPhases ||
          Columns::HoldsOutput(across))) {
+      if constexpr (kShuffled > 1) {
+        constexpr int kStored = kOutputChannels / kShuffled;
+        unsigned phase = channel;
+        const int own = Digit(phase, kStored);
+        const int right = across * kShuffleColumns + Digit(phase, kShuffleColumns);
+        const int down = row * kShuffleRows + Digit(phase, kShuffleRows);
+        const int place =
+            ((slice * Tiling::kShuffleSlices + phase) * (Rows::Outputs() * kShuffleRows) + down) *
+                (Columns::Outputs() * kShuffleColumns) +
+            right;
+        return body(vector,
+                    SliceOffset{tile_.image * (pixels * kOutputChannels) + (place * kStored + own),
+                                static_cast<unsigned>(tile_.image) * (pixels * kShuffled) + place},
+                    channel);
+      }
       body(vector,
            SliceOffset{
                tile_.image * (pixels * kOutputChannels) +

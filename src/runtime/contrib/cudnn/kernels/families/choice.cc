@@ -47,18 +47,19 @@ const Choice& Quickest(const std::vector<Choice>& choices) {
 
 // Whether a fused kernel may beat the members' own plans, or with `surely` is all but certain to.
 bool Gains(const Problem& p, const Choice& choice, bool surely) {
+  if (IsResampled(p) && !ChangesInput(p)) return true;
   if (!choice.family->general) {
     return EstimateOf(choice) < (surely ? 0.85 * UnfusedUs(p) - 4 : 1.25 * UnfusedUs(p));
   }
   const auto elements = [&](Role role) { return Describe(p, role).elements(); };
-  if (p.prologue.empty()) return !surely && elements(OutputOf(p)) >= kFewestSummarized;
+  if (!ChangesInput(p)) return !surely && elements(OutputOf(p)) >= kFewestSummarized;
   return !surely || elements(InputsOf(p.pass)[0]) >= (Product(p.filter) == 1 ? 3 : 16) * 1'000'000;
 }
 
 // The few variants of a composite problem that look best.
 bool IsAmongFew(const Problem& p, const Choice& choice, const std::vector<Choice>& all) {
   const auto is_ahead = [&](const Choice& other) { return EstimateOf(other) < EstimateOf(choice); };
-  const bool is_fused = !p.earlier.empty() || !p.prologue.empty();
+  const bool is_fused = !p.earlier.empty() || ChangesInput(p) || IsResampled(p);
   return std::count_if(all.begin(), all.end(), is_ahead) < (is_fused ? kMostFused : 2) &&
          Gains(p, choice, /*surely=*/false);
 }

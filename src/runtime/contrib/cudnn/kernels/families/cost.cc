@@ -81,6 +81,8 @@ double UnfusedUs(const Problem& problem) {
     const double products_per_us = p.IsDepthwise() ? 1.1e7 : ProductsPerUs(p.dtype);
     total += std::hypot(4.2, 1.1 * MemoryUs(p),
                         outputs * static_cast<double>(SumLength(p)) / products_per_us);
+    if (HasPrologue(p))
+      total += std::hypot(3, static_cast<double>(Describe(p, Role::kX).elements()) * 1.4e-6);
     if (p.statistics != Statistics::kNone) total += std::hypot(3, outputs * 8e-7);
   }
   return total;

@@ -60,8 +60,9 @@ bool IsStraight(const Problem& chain, int64_t filters) {
   for (size_t i = 0; i < MemberCount(chain); ++i) {
     const Problem& p = MemberOf(chain, i);
     if (p.x_from != 1 || (p.residual_from != 0 && static_cast<size_t>(p.residual_from) <= i) ||
-        !p.prologue.empty() || p.k % filters != 0 || p.dtype == DType::kFloat8 ||
-        SizeOf(p.dtype) != SizeOf(chain.dtype) || p.n * Product(p.size) > INT32_MAX / 2 ||
+        p.pad_mode != PadMode::kZeros || IsResampled(p) || (i > 0 && HasPrologue(p)) ||
+        p.k % filters != 0 || p.dtype == DType::kFloat8 || SizeOf(p.dtype) != SizeOf(chain.dtype) ||
+        p.n * Product(p.size) > INT32_MAX / 2 ||
         (&p != &chain && p.statistics != Statistics::kNone)) {
       return false;
     }

@@ -151,8 +151,9 @@ inline bool IsPointwise(const Problem& p) {
   return p.groups == 1 && Product(p.filter) * Product(p.stride) == 1 && p.OutputSize() == p.size;
 }
 
-/// Whether each member reads the result before and nothing else from within, has no prologue, and
-/// has a multiple of this many filters. Their types must be of one size, and x's padding zeros.
+/// Whether each member reads the result before and nothing else from within, only the first has a
+/// prologue, and each has a multiple of this many filters. Their types must be of one size, and x's
+/// padding zeros.
 bool IsStraight(const Problem& chain, int64_t filters);
 
 /// How far `outputs` neighbouring outputs reach along an axis of x.

@@ -1,11 +1,13 @@
 #include <algorithm>
 
 #include "kernels/families/family.h"
+#include "problem/dtype.h"
 
 namespace tvm_cudnn {
 namespace {
 
 constexpr int64_t kMostChannels = 32;
+constexpr int64_t kLargestPool = 4;
 constexpr int64_t kMostSteps = 24;
 constexpr int64_t kMostHeld = 48;  // Elements of a patch in each thread's registers.
 
@@ -18,23 +20,26 @@ struct Shape {
 
 constexpr std::array<Shape, 4> kShapes = {{{4, 4, 2, 2}, {4, 4, 1, 3}, {4, 2, 2, 3}, {8, 1, 1, 4}}};
 
+// Along one axis, those of a max pool's windows that lie whole in a tile. Without a pool, all.
+int64_t Stored(const Problem& p, int64_t outputs) { return (outputs - p.pool) / p.pool_stride + 1; }
+
 // The width at which tiles of this many pixels hang over the output least.
-int64_t TileWidth(const Dims& output, int64_t pixels) {
+int64_t TileWidth(const Problem& p, const Dims& y, int64_t pixels) {
   const auto tiles = [&](int64_t width) {
-    return CeilDiv(output[2], width) * CeilDiv(output[1], pixels / width);
+    return CeilDiv(y[4], Stored(p, width)) * CeilDiv(y[3], Stored(p, pixels / width));
   };
   int64_t best = 16;
-  for (int64_t width = 8; width <= pixels; width *= 2) {
+  for (int64_t width = 8; width * p.pool <= pixels; width *= 2) {
     if (tiles(width) < tiles(best)) best = width;
   }
   return best;
 }
 
 std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
-  const Dims output = p.OutputSize();
+  const Dims y = Describe(p, Role::kY).dims;
   const int64_t threads = shape.warps * 32;
   const int64_t pixels = shape.warps * shape.bands * 16;
-  const int64_t columns = TileWidth(output, pixels);
+  const int64_t columns = TileWidth(p, y, pixels);
   const int64_t rows = pixels / columns;
   const int64_t sets = std::min(shape.sets, CeilDiv(p.k, 32));
   const int64_t steps = CeilDiv(p.filter[0] * p.filter[1] * CeilDiv(p.filter[2] * p.c, 8), 2);
@@ -53,20 +58,26 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
   const int64_t pitch = CeilDiv(line, 2) * 2 + 8;  // A run is read in whole octets.
   const int64_t patch_bytes = (p.stride[2] * p.c % 2 + 1) * lines * pitch * 2;
   const int64_t weight_bytes = CeilDiv(p.k, 32 * sets) * sets * steps * 1024;
-  const Launch launch{"FewInputs",
-                      {{"kBands", shape.bands},
-                       {"kSets", sets},
-                       {"kRows", rows},
-                       {"kColumns", columns},
-                       {"kPatchRows", patch_rows},
-                       {"kPitch", pitch},
-                       {"kSpan", span},
-                       {"kSteps", steps}},
-                      threads,
-                      p.n * output[0] * CeilDiv(output[1], rows) * CeilDiv(output[2], columns),
-                      weight_bytes + CeilDiv(patch_bytes, 16) * 16,
-                      shape.resident,
-                      /*persistent_multiple=*/1};
+  const Launch launch{
+      "FewInputs",
+      {{"kBands", shape.bands},
+       {"kSets", sets},
+       {"kRows", rows},
+       {"kColumns", columns},
+       {"kPatchRows", patch_rows},
+       {"kPitch", pitch},
+       {"kSpan", span},
+       {"kSteps", steps},
+       {"kPool", p.pool},
+       {"kPoolStride", p.pool_stride},
+       {"kPoolPad", p.pool_pad_before},
+       {"kStoredRows", y[3]},
+       {"kStoredColumns", y[4]}},
+      threads,
+      p.n * y[2] * CeilDiv(y[3], Stored(p, rows)) * CeilDiv(y[4], Stored(p, columns)),
+      weight_bytes + CeilDiv(patch_bytes, 16) * 16 + (p.pool > 1 ? sets * (pixels + 1) * 64 : 0),
+      shape.resident,
+      /*persistent_multiple=*/1};
   return Variant{{{"warps", shape.warps},
                   {"bands", shape.bands},
                   {"sets", sets},
@@ -78,6 +89,11 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
   if (extents == Extents::kRunTime) return {};
   const bool has_runs = problem.dilation[2] == 1 || problem.filter[2] == 1;
   if (problem.groups > 1 || problem.c > kMostChannels || problem.k % 8 != 0 || !has_runs) return {};
+  if (ChangesInput(problem) || problem.statistics != Statistics::kNone ||
+      !problem.shuffle.empty() ||
+      (problem.pool > 1 && (problem.pool > kLargestPool || SizeOf(problem.out_dtype) != 2))) {
+    return {};
+  }
   return VariantsFrom(kShapes, [&](const Shape& shape) { return VariantOf(problem, shape); });
 }
 
@@ -86,6 +102,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
 Family FewInputsFamily() {
   Family family{"few_inputs", Family::kMmaSync, Variants, kShapes.size()};
   family.takes_slices = true;
+  family.scope = Family::kOneMember;
   return family;
 }
 

@@ -1,5 +1,6 @@
 // Few input channels, channels last. A block walks over tiles of kRows x kColumns outputs, and
-// fetches the next one's patch while it multiplies.
+// fetches the next one's patch while it multiplies. With a max pool, tiles overlap as its windows
+// do.
 //
 //                                    kSets * 32 filters at a time
 //     warp 0, kBands * 16 pixels    [            sums            ]  <- mma.sync <- patch, weights
@@ -7,7 +8,7 @@
 #ifndef TVM_CUDNN_KERNELS_FAMILIES_FEW_INPUTS_CUH_
 #define TVM_CUDNN_KERNELS_FAMILIES_FEW_INPUTS_CUH_
 
-#include "kernels/epilogue/fixed.cuh"
+#include "kernels/epilogue/pool_store.cuh"
 #include "kernels/loaders/patch_loader.cuh"
 #include "kernels/mainloops/mma_loop.cuh"
 #include "kernels/ptx/dependent_launch.cuh"
@@ -21,21 +22,29 @@ struct FewInputs : Config {
       typename Config::Width;
   using Loader = PatchLoader<Config>;
   using Loop = MmaLoop<Loader>;
+  using Pool = PoolStore<Config>;
 
-  static constexpr int kTilesAcross = CeilDiv(Width::kOutputs, kColumns);
-  static constexpr int kTilesDown = CeilDiv(Height::kOutputs, kRows);
+  static constexpr int kTilesAcross = CeilDiv(Config::kStoredColumns, Pool::kWindowsAcross);
+  static constexpr int kTilesDown = CeilDiv(Config::kStoredRows, Pool::kWindowsDown);
   static constexpr int kTiles = Config::Batch::kValue * Depth::kOutputs * kTilesDown * kTilesAcross;
 
   struct Tile {
     __device__ explicit Tile(unsigned index)
-        : column(index % kTilesAcross * kColumns),
-          row(index / kTilesAcross % kTilesDown * kRows),
+        : column(index % kTilesAcross * (Pool::kWindowsAcross * Config::kPoolStride) -
+                 Config::kPoolPad),
+          row(index / kTilesAcross % kTilesDown * (Pool::kWindowsDown * Config::kPoolStride) -
+              Config::kPoolPad),
           slice(index / (kTilesAcross * kTilesDown) % Depth::kOutputs),
           image(index / (kTilesAcross * kTilesDown * Depth::kOutputs)) {}
 
     int column, row, slice;
     long long image;
   };
+
+  __device__ static float SumOf(const typename Loop::Sums& sums, int vector, int j) {
+    const int i = vector / kSets;
+    return sums[i / 2][vector % kSets * 4 + j / 2][i % 2 * 2 + j % 2];
+  }
 
   __device__ static void Store(const Addresses& operands, const Tile& tile, int first_pixel,
                                int first_set, const HeldChannels* held,
@@ -67,11 +76,26 @@ struct FewInputs : Config {
         }
       }
     };
-    Finish<kBands * 2 * kSets, 8>(
-        typename Config::Epilogue(), operands, for_each_output, [&](int vector, int j) {
-          const int i = vector / kSets;
-          return sums[i / 2][vector % kSets * 4 + j / 2][i % 2 * 2 + j % 2];
-        });
+    Finish<kBands * 2 * kSets, 8>(typename Config::Epilogue(), operands, for_each_output,
+                                  [&](int vector, int j) { return SumOf(sums, vector, j); });
+  }
+
+  __device__ static void StorePooled(const Addresses& operands, const Tile& tile, int first_pixel,
+                                     int first_set, const HeldChannels* held,
+                                     const typename Loop::Sums& sums) {
+    const unsigned results = SharedAddress(SharedMemory<typename Loader::Shared>() + 1);
+    const unsigned own =
+        results + Pool::Offset(0, first_pixel + threadIdx.x % 32 / 4, threadIdx.x % 4);
+    if (first_set > 0) __syncthreads();
+#pragma unroll
+    for (int vector = 0; vector < kBands * 2 * kSets; ++vector) {
+      ResultsOf<8>(typename Config::Epilogue(), operands, 0, held + vector % kSets, [&](int j) {
+        return SumOf(sums, vector, j);
+      }).StoreShared(own + Pool::Offset(vector % kSets, vector / kSets * 8, 0));
+    }
+    __syncthreads();
+    Pool::Run(operands, results, tile.image * Depth::kOutputs + tile.slice, tile.row, tile.column,
+              first_set);
   }
 
   __device__ static void Run(const Addresses& operands) {
@@ -101,7 +125,11 @@ struct FewInputs : Config {
         if (Loader::kFilterSets > kSets) hold(set);
         typename Loop::Sums sums = {};
         Loop::Run(Loader(shared, first_pixel, set), sums);
-        Store(operands, Tile(index), first_pixel, set, held, sums);
+        if constexpr (Config::kPool > 1) {
+          StorePooled(operands, Tile(index), first_pixel, set, held, sums);
+        } else {
+          Store(operands, Tile(index), first_pixel, set, held, sums);
+        }
       }
       __syncthreads();
     }

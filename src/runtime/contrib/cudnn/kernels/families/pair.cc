@@ -89,6 +89,10 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents /*extent
       p.earlier[0].c * SizeOf(p.dtype) % 16 != 0 || p.k > kMostFilters) {
     return {};
   }
+  // Two threads hold a pixel while they apply a prologue.
+  const Problem& first = p.earlier[0];
+  if (HasPrologue(first) && (first.per_sample || first.c % 16 != 0 || first.c > kMostFilters))
+    return {};
   return VariantsFrom(kShapes, [&](const Shape& shape) { return VariantOf(p, gpu, shape); });
 }
 

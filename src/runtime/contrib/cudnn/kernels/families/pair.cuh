@@ -8,6 +8,7 @@
 
 #include "kernels/common/axis.cuh"
 #include "kernels/epilogue/fixed.cuh"
+#include "kernels/epilogue/pixel_norm.cuh"
 #include "kernels/loaders/pipeline.cuh"
 #include "kernels/ptx/dependent_launch.cuh"
 #include "kernels/ptx/tma.cuh"
@@ -123,6 +124,29 @@ class Pair {
     if (threadIdx.x % 32 == 0 && barrier != 0) MbarrierArrive(barrier);
   }
 
+  // In place. Lanes 16 apart share a pixel, so eight neighbours reach all the banks.
+  __device__ void ApplyPrologue(int warpgroup) const {
+    using Slot = Pack<typename First::Input, 8>;
+    constexpr int kSlots = First::kChannels / 16;
+    const unsigned row = threadIdx.x / 32 * 16 + threadIdx.x % 16, half = threadIdx.x / 16 % 2;
+    const auto address = [&](int i) {
+      return pixels_.buffer() + (i / 4 * kTilePixels + row) * 128 +
+             ((i % 4 * 2 + half) ^ row % 8) * 16;
+    };
+    Slot slots[kSlots];
+#pragma unroll
+    for (int i = 0; i < kSlots; ++i) slots[i] = Slot::InShared(address(i));
+    const PixelNorm norm = First::kNormalizes ? PixelNorm::Of<First, 2, 16>(slots) : PixelNorm();
+#pragma unroll
+    for (int i = 0; i < kSlots; ++i) {
+      ResultsOf<8>(typename First::Prologue(), first_, 0, i * 16 + half * 8, [&](int j) {
+        return norm.Apply<First>(slots[i][j]);
+      }).StoreShared(address(i));
+    }
+    FenceAsyncProxy();
+    WarpgroupSync(warpgroup);
+  }
+
   __device__ void Consume(int tile, int warpgroup) {
     const unsigned row = warpgroup * 64 + threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4;
     const unsigned pixel = tile * kTilePixels + row;
@@ -134,11 +158,12 @@ class Pair {
     for_each_output([&](int, long long offset, int) {
       Config::Epilogue::Prefetch(last_, {offset, 0});
     });
+    pixels_.ConsumerWait();
+    if constexpr (First::kHasPrologue) ApplyPrologue(warpgroup);
     typename Config::Input::Sum sums[kParts][kPartFilters / 2] = {};
     const auto x = MatrixDescriptor(pixels_.buffer() + warpgroup * 64 * 128);
     const auto wide = MatrixDescriptor(wide_ + warpgroup * 64 * 128);
     unsigned held = 0;  // The stage of weights that the second product may still be reading.
-    pixels_.ConsumerWait();
 #pragma unroll 1
     for (int first = 0; first < kMiddle; first += kChunk) {
       PrefetchResidual(pixel, first + 2 * kChunk);

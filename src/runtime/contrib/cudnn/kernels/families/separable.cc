@@ -60,7 +60,7 @@ std::optional<Members> MembersOf(const Problem& p) {
   m.slide = take(IsSliding);
   m.project = take(IsPointwise);
   if (m.expand == nullptr || m.slide == nullptr || next != MemberCount(p) || m.piece < 4 ||
-      !IsStraight(p, 8)) {
+      HasPrologue(MemberOf(p, 0)) || !IsStraight(p, 8)) {
     return std::nullopt;
   }
   const auto leaves_the_chip = [](const Problem& member) {

@@ -88,6 +88,16 @@ std::optional<Stages> StagesOf(const TiledView& view, const Shape& shape, const 
   return std::nullopt;
 }
 
+// The fewest threads that can hold a pixel between them, to normalize it. Zero if none can.
+int64_t NormLanes(const Problem& p) {
+  constexpr int64_t kMostSlots = 7;
+  const int64_t slots = Describe(p, InputsOf(p.pass)[0]).dims[1] / 8;
+  for (int64_t lanes = 1; p.norm != Norm::kNone && lanes <= 32 && slots % lanes == 0; lanes *= 2) {
+    if (slots / lanes <= kMostSlots) return lanes;
+  }
+  return 0;
+}
+
 TensorMapSpec InputMap(const TiledView& view, const Tile& tile, int64_t planes) {
   const Problem& p = view.problem;
   const auto& [deep, down, across] = view.walks;
@@ -126,7 +136,9 @@ double EstimateOf(const TiledView& view, const Gpu& gpu, const Variant& variant)
                       launch.maps.empty() ? slots * (loads + 2) : 0,
                       the("kLoaders"),
                       view.turned,
-                      view.problem.prologue.empty() ? 0 : slots};
+                      slots * (the("kNormLanes") > 0       ? 2
+                               : HasPrologue(view.problem) ? 1
+                                                           : 0)};
   const double packing_us =
       the("kFollowsPack") != 0 ? 0.45 + 1e-6 * static_cast<double>(variant.packed_bytes) : 0;
   constexpr double kLongerStartUs = 1;
@@ -145,8 +157,9 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const Tile tile =
       view.TileOf(shape.warpgroups * shape.bands, wgmma && view.whole_slots && p.pad_value == 0);
   const bool tma = tile.box_columns > 0;
-  const int64_t fixed_bytes =
-      kOverheadBytes + (view.turned ? shape.warpgroups * 128 * (shape.bands * 16 + 4) : 0);
+  const int64_t fixed_bytes = kOverheadBytes +
+                              (view.turned ? shape.warpgroups * 128 * (shape.bands * 16 + 4) : 0) +
+                              (p.norm != Norm::kNone ? tile.slots * 8 : 0);
   const int64_t room = gpu.shared_bytes_per_sm / shape.resident - kReservedSharedBytes;
   const std::optional<Stages> stages =
       StagesOf(view, shape, tile, (room - fixed_bytes) / kSlotBytes);
@@ -166,7 +179,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const bool more_loaders = shape.resident == 1 && shape.bands * shape.filters <= 192;
   const int64_t producers = tma ? (stages->weights_stay ? 32 : 64) : more_loaders ? 256 : 128;
   const int64_t box_planes = tma ? std::gcd(stages->planes, 8) : 1;
-  const bool has_prologue = !p.prologue.empty();
+  const bool has_prologue = ChangesInput(p);
   if (has_prologue && !tma) return std::nullopt;
   const int64_t threads = shape.warpgroups * 128 + (has_prologue ? 256 : producers);
   const int64_t vector = kFullAlignment / SizeOf(p.out_dtype);
@@ -189,7 +202,8 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
        {"kLoaders", producers - (stages->weights_stay ? 0 : 32)},
        {"kLoaderRegisters", 65536 / (threads * shape.resident) - 40},
        {"kVector", p.layout == Layout::kChannelsLast
-                       ? std::gcd(view.set_outputs, std::gcd(shape.filters / 4, vector))
+                       ? std::gcd(std::gcd(view.set_outputs, Describe(p, OutputOf(p)).dims[1]),
+                                  std::gcd(shape.filters / 4, vector))
                        : 1},
        {"kTurnedVector", view.turned
                              ? std::gcd(view.extents == Extents::kFixed ? across.outputs : 1,
@@ -206,7 +220,12 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
                                                          shape.warpgroups / 8 * 8
                                                    : 0},
                     {"kPerSample", p.per_sample},
-                    {"kSamplePixels", view.sample_pixels}});
+                    {"kSamplePixels", view.sample_pixels},
+                    {"kNormLanes", NormLanes(p)}});
+  const Dims shuffle = p.shuffle.empty() ? Dims(3, 1) : p.shuffle;
+  constants.insert({{"kShuffleSlices", shuffle[0]},
+                    {"kShuffleRows", shuffle[1]},
+                    {"kShuffleColumns", shuffle[2]}});
   Variant variant{{{"warpgroups", shape.warpgroups},
                    {"bands", shape.bands},
                    {"filters", shape.filters},
@@ -245,7 +264,11 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
 template <bool kWgmma>
 std::vector<Variant> Variants(const Problem& problem, const Gpu& gpu, Extents extents) {
   const std::optional<TiledView> view = TiledView::Of(problem, extents);
-  if (!view || (!problem.prologue.empty() && SizeOf(problem.dtype) != 2)) return {};
+  if (!view || (ChangesInput(problem) && SizeOf(problem.dtype) != 2) || problem.pool > 1 ||
+      (problem.norm != Norm::kNone && NormLanes(problem) == 0) ||
+      (IsResampled(problem) && problem.layout != Layout::kChannelsLast)) {
+    return {};
+  }
   if (problem.statistics != Statistics::kNone &&
       (problem.layout != Layout::kChannelsLast || view->set_outputs % 4 != 0)) {
     return {};

@@ -49,7 +49,7 @@ class Tiled : Tiling<Config> {
     if (threadIdx.x == kConsumers) (PrefetchTensorMap(map), ...);
     block.patches_.Init();
     block.weights_.Init();
-    if constexpr (kHasPrologue) block.ready_.Init();
+    if constexpr (kChangesInput) block.ready_.Init();
     if constexpr (kWgmma) FenceAsyncProxy();
     __syncthreads();
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
@@ -63,23 +63,23 @@ class Tiled : Tiling<Config> {
     }
     if (!Config::kFollowsPack || !loads_patches) SyncGridDependency();
     if (warp < kConsumers / 32) {
-      if constexpr (kHasPrologue) GrowRegisters<Config::kSumRegisters>();
+      if constexpr (kChangesInput) GrowRegisters<Config::kSumRegisters>();
       block.Consume(warp);
-    } else if (kHasPrologue && warp >= kConsumers / 32 + 4) {
-      if constexpr (kHasPrologue) block.ApplyPrologue();
+    } else if (kChangesInput && warp >= kConsumers / 32 + 4) {
+      if constexpr (kChangesInput) block.ApplyPrologue();
     } else {
-      if constexpr (kHasPrologue) ShrinkRegisters<Config::kProducerRegisters>();
+      if constexpr (kChangesInput) ShrinkRegisters<Config::kProducerRegisters>();
       if (loads_patches) {
         block.LoadPatches(threadIdx.x - kConsumers, map...);
       } else if constexpr (!kWeightsStay) {
-        if (!kHasPrologue || warp == kConsumers / 32 + 1) block.LoadWeights(threadIdx.x % 32);
+        if (!kChangesInput || warp == kConsumers / 32 + 1) block.LoadWeights(threadIdx.x % 32);
       }
     }
   }
 
  private:
   using Shape = Tiling<Config>;
-  using Config::kChunks, Config::kHasPrologue, Config::kLoaders, Config::kStageTaps,
+  using Config::kChunks, Config::kChangesInput, Config::kLoaders, Config::kStageTaps,
       Config::kWeightsStay, Config::kWgmma;
   using typename Shape::Slices, typename Shape::Tile;
   using Filter = PlaneFilter<Shape>;
@@ -99,7 +99,9 @@ class Tiled : Tiling<Config> {
                            kConsumers / kLanes, kByTma ? 1 : kLoaders>;
   using Ready = Pipeline<Config::kPatchStages, 0, 1, 128>;  // Patches that have had their prologue.
   static constexpr int kTurns = Weights::kBytes + Patches::kBytes;
-  static constexpr int kBarriers = kTurns + kConsumers / 32 * Store::kWarpBytes;
+  static constexpr int kNorms = kTurns + kConsumers / 32 * Store::kWarpBytes;
+  static constexpr int kBarriers =
+      kNorms + Config::kNormalizes * Config::kPlaneSlots * sizeof(PixelNorm);
   static_assert(1024 + kBarriers + Weights::kBarrierBytes + 2 * Patches::kBarrierBytes <=
                 Config::kSharedBytes);
 
@@ -121,10 +123,13 @@ class Tiled : Tiling<Config> {
   __device__ static void ForEachPatch(const Tile& tile, const Body& body) {
 #pragma unroll 1
     for (int tap = 0; tap < Slices::kTaps; ++tap) {
-      if (Config::kPadValue == 0 && !Slices::HoldsInput(tile.InputSlice(tap))) continue;
+      int slice = tile.InputSlice(tap);
+      if constexpr (Config::kPadMode != 0)
+        slice = Repeated(PadMode{Config::kPadMode}, slice, Slices::Inputs());
+      if (Config::kPadValue == 0 && !Slices::HoldsInput(slice)) continue;
 #pragma unroll 1
       for (int chunk = 0; chunk < kChunks; ++chunk) {
-        body(tile.InputSlice(tap), chunk, (tap * kChunks + chunk) * Filter::kChunkSlots);
+        body(slice, chunk, (tap * kChunks + chunk) * Filter::kChunkSlots);
       }
     }
   }
@@ -156,9 +161,14 @@ class Tiled : Tiling<Config> {
   __device__ void ApplyPrologue() {
     ShrinkRegisters<Config::kPrologueRegisters>();
     ForEachTile([&](const Tile& tile) {
-      ForEachPatch(tile, [&](int, int chunk, int) {
+      ForEachPatch(tile, [&](int slice, int chunk, int) {
+        const PlanePrologue<Shape> prologue(operands_, tile, slice,
+                                            SharedPointer<PixelNorm>(base_ + kNorms));
+        if constexpr (Config::kNormalizes) {
+          if (chunk == 0) prologue.FindNorms();
+        }
         patches_.ConsumerWait();
-        PlanePrologue<Shape>::Run(operands_, tile, chunk, patches_.buffer());
+        prologue.Run(chunk, patches_.buffer());
         FenceAsyncProxy();
         MbarrierArrive(ready_.full());
         patches_.Advance();
@@ -243,7 +253,7 @@ class Tiled : Tiling<Config> {
       store.Prefetch();
       PlaneLoop<Shape> loop;
       ForEachPatch(tile, [&](int, int, int first_slot) {
-        if constexpr (kHasPrologue) {
+        if constexpr (kChangesInput) {
           ready_.ConsumerWait();
           ready_.Advance();
         } else {

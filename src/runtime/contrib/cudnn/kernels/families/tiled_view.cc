@@ -15,7 +15,8 @@ constexpr int64_t kDepthwisePhases = 8;
 constexpr int64_t kFewestBandedTaps = 7;
 
 Problem InOneRowIfPointwise(Problem p) {
-  if (Product(p.filter) > 1 || Product(p.stride) > 1 || p.OutputSize() != p.size) return p;
+  if (Product(p.filter) > 1 || Product(p.stride) > 1 || p.OutputSize() != p.size || IsResampled(p))
+    return p;
   p = WithoutStrides(p);
   p.size = {1, 1, Product(p.size)};
   if (p.layout == Layout::kChannelsLast && LargestOperand(p) < int64_t{1} << 29 &&

@@ -27,6 +27,13 @@ struct Cubin {
   std::string bytes;
 };
 
+uint32_t FloatBits(double value) {
+  uint32_t bits = 0;
+  const auto number = static_cast<float>(value);
+  std::memcpy(&bits, &number, sizeof(bits));
+  return bits;
+}
+
 std::string EpilogueType(const FlatEpilogue& epilogue) {
   std::string output(InfoOf(epilogue.out_dtype).kernel_name);
   int count = epilogue.step_count;
@@ -39,12 +46,9 @@ std::string EpilogueType(const FlatEpilogue& epilogue) {
   for (int i = 0; i < count; ++i) {
     const FlatEpilogue::FlatStep& step = epilogue.steps.at(i);
     const auto kind = static_cast<int>(step.kind);
-    uint32_t bits = 0;
-    const auto number = static_cast<float>(step.value);
-    std::memcpy(&bits, &number, sizeof(bits));
     text += step.has_operand ? Concat(", TensorStep<", kind, ", ", static_cast<int>(step.role),
                                       ", ", InfoOf(step.dtype).kernel_name, ">")
-                             : Concat(", NumberStep<", kind, ", ", bits, "u>");
+                             : Concat(", NumberStep<", kind, ", ", FloatBits(step.value), "u>");
   }
   return text + ">";
 }
@@ -76,11 +80,16 @@ KernelConfig ConfigOf(const Problem& p, std::vector<int>* run_time) {
     config.types[axes.at(i)] = Concat("Axis<", size, ", ", extent(p.OutputSize()[i], varies), ", ",
                                       Join(window, ", "), ">");
   }
-  if (!p.prologue.empty()) config.types["Prologue"] = EpilogueType(FlatEpilogue::PrologueOf(p));
+  if (ChangesInput(p)) config.types["Prologue"] = EpilogueType(FlatEpilogue::PrologueOf(p));
   const TensorDesc statistics = Describe(p, Role::kStatistics);
   config.types["Statistics"] = InfoOf(statistics.dtype).kernel_name;
   config.constants.insert(
-      {{"kHasPrologue", !p.prologue.empty()},
+      {{"kChangesInput", ChangesInput(p)},
+       {"kHasPrologue", HasPrologue(p)},
+       {"kNormalizes", p.norm != Norm::kNone},
+       {"kCentres", p.norm == Norm::kLayer},
+       {"kEpsilonBits", FloatBits(p.epsilon)},
+       {"kPadMode", static_cast<int>(p.pad_mode)},
        {"kStatisticsRows", p.statistics == Statistics::kNone ? 0 : statistics.dims[2]},
        {"kIsOutput", p.is_output}});
   for (const Problem& member : p.earlier) config.earlier.push_back(ConfigOf(member, nullptr));

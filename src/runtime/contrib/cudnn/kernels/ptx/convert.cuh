@@ -64,6 +64,16 @@ __device__ unsigned Narrow(Clamped<Type, kMost>, float first, float second) {
   return word;
 }
 
+/// Of each half of two words. A NaN wins.
+__device__ inline unsigned Larger(Float16, unsigned a, unsigned b) {
+  asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+__device__ inline unsigned Larger(BFloat16, unsigned a, unsigned b) {
+  asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
 /// The tensor cores would cut the bits off, which biases every product towards zero.
 __device__ inline unsigned RoundToTf32(unsigned word) {
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));

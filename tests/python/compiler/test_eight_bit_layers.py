@@ -19,6 +19,7 @@ from tvm.relax import op
 from tvm_cudnn.relax import offload_report, to_float16
 
 SHAPE = 2, 32, 10, 12
+FLOAT8 = "float8_e4m3fn"
 DEVICES = pytest.mark.parametrize(
     "device", ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
 )
@@ -27,7 +28,8 @@ DEVICES = pytest.mark.parametrize(
 class Network:
     """Each value is a pair: its Relax expression, and what NumPy makes of it."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, is_float=False):
+        self.is_float = is_float
         self.random, self.rng = Random(seed), np.random.default_rng(seed)
         self.input = relax.Var("x", relax.TensorType(SHAPE, "float32"))
         self.array = self.rng.integers(-900, 900, SHAPE).astype("float32") / 64
@@ -43,6 +45,11 @@ class Network:
 
     def rounded(self, value, levels_below_zero=None):
         y, want = value
+        if self.is_float:
+            scale = 2.0 ** np.ceil(np.log2(np.abs(want).max() / 1000 + 1e-9))
+            grid = relax.const(scale, "float32"), relax.const(0, "int8")
+            y = self.builder.emit(op.dequantize(op.quantize(y, *grid, out_dtype=FLOAT8), *grid))
+            return y, np.clip(want / scale, -448, 448).astype(FLOAT8).astype(float) * scale
         dtype = self.random.choice(["int8", "uint8"])
         if levels_below_zero is None:
             levels_below_zero = self.random.choice([0, 128, self.random.randrange(256)])
@@ -57,8 +64,10 @@ class Network:
         """As a constant's `dequantize`, with a scale along an axis."""
         levels = self.rng.integers(-most, most + 1, shape)
         scales = 2.0 ** self.rng.integers(-6, -4, shape[axis])
+        zero *= not self.is_float
         dtype = "uint8" if zero else "int8"
-        parts = (levels + zero, dtype), (scales, "float32"), (np.full(shape[axis], zero), dtype)
+        q = (levels + zero).astype(FLOAT8 if self.is_float else dtype)
+        parts = (q, q.dtype.name), (scales, "float32"), (np.full(shape[axis], zero), dtype)
         w = op.dequantize(*(relax.const(*part) for part in parts), axis=axis)
         return w, np.moveaxis(np.moveaxis(levels, axis, -1) * scales, -1, axis)
 
@@ -140,6 +149,21 @@ def test_a_block_sums_integers_and_gives_exact_values(device, body):
 
 
 @DEVICES
+@pytest.mark.parametrize("convert", [lambda mod: mod, to_float16])
+@pytest.mark.parametrize("body", [*BLOCKS, transposed, moved, dense_head])
+def test_a_block_in_float8_stays_in_it(device, convert, body):
+    net = Network(1, is_float=True)
+    mod, want = net.build(body)
+    mod = convert(mod)
+    got = emulator.run(mod, net.array) if device == "emulated" else run_on(device, mod, net.array)
+    # Tensor cores cut FP8's sums short, which moves a few results by a step.
+    assert reference.relative_error(got, want) < (3e-2 if device == "cuda" else 1e-3)
+    *inner, last = map(str, offload_report(mod).offloaded)
+    assert all(f" dtype={FLOAT8}" in call for call in (*inner, last))
+    assert not any("out_dtype" in call for call in inner)
+
+
+@DEVICES
 @pytest.mark.parametrize("seed", range(2, 8))
 def test_random_blocks_in_a_row(device, seed):
     def body(net, x):
@@ -181,10 +205,10 @@ def with_filter(x, pair, dtype):
 @pytest.mark.parametrize(
     ("last", "cause"),
     [
-        (lambda net, x: net.conv(relu(x)), "its input is not of 8-bit integers"),
+        (lambda net, x: net.conv(relu(x)), "its input is not of 8 bits"),
         (lambda net, x: net.conv(x, axis=1), "do not run along the output channels"),
         (lambda net, x: with_filter(x, [0, 255], "uint8"), "does not fit int8"),
-        (lambda net, x: with_filter(x, [0.5, 3], "float8_e4m3fn"), "no constant of 8-bit integers"),
+        (lambda net, x: with_filter(x, [0.5, 3], "float8_e4m3fn"), "does not fit int8"),
     ],
 )
 def test_the_report_says_why_a_layer_stays_in_floating_point(last, cause):
