@@ -50,13 +50,14 @@ def make_parser():
         metavar="NAME",
         help=f"any of timm's, {families.TORCHVISION}NAME, or {', '.join(families.WORKLOADS)}",
     )
-    add("--sides", nargs="+", type=name, choices=SIDES + sweep_results.CALLED, default=SIDES)
+    add("--sides", nargs="+", type=name, choices=SIDES + sweep_results.FURTHER, default=SIDES)
     add("--json", type=Path, help="a file for the results. The table goes beside it, as .md")
     add("--merge", nargs="+", type=Path, default=[], metavar="JSON", help="earlier results to keep")
     add("--resume", action="store_true", help="skip what --merge has without a failure")
     add("--profile", action="store_true", help="add the plugin's costliest kernels to the JSON")
     add("--plan-dir", type=Path, help="the plugin's store (default: its usual one)")
     add("--small", action="store_true", help="use each network's small form")
+    add("--batch", type=count, default=families.BATCH, help="of the classifiers (default: 32)")
     add("--build-only", action="store_true", help="only compile the plugin's side; needs no GPU")
     add("--arch", default="sm_90", help="for --build-only (default: sm_90)")
     add("--jobs", type=count, default=len(os.sched_getaffinity(0)), help="builds at a time")
@@ -98,7 +99,7 @@ def import_before_forking(options):
         os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"
     if unknown := [model for model in options.models if not families.exists(model)]:
         raise ValueError(f"there is no model named {', '.join(unknown)}; see --help")
-    if set(options.sides) != {"plugin"}:
+    if set(options.sides) - {*sweep_results.COMPILED}:
         importlib.import_module("torch._inductor.compile_fx")
     sides = importlib.import_module("sweep_sides")
     gc.freeze()
@@ -107,7 +108,11 @@ def import_before_forking(options):
 
 def sweep(options, scratch):
     start = time.monotonic()
-    conditions = {"gpu": None if options.build_only else gpu_name(), "small": options.small}
+    conditions = {
+        "gpu": None if options.build_only else gpu_name(),
+        "small": options.small,
+        "batch": options.batch,
+    }
     rows = earlier_rows(options.merge, conditions)
     if options.json:
         sweep_results.write(options.json, conditions, rows)
@@ -138,7 +143,7 @@ def main():
     parser = make_parser()
     options = parser.parse_args()
     if options.build_only:
-        options.sides = ["plugin"]
+        options.sides = [each for each in options.sides if each in sweep_results.COMPILED]
     if options.resume and not options.merge:
         parser.error("--resume needs --merge")
     # The jobs have process groups of their own, so they are ended on the way out.

@@ -7,6 +7,9 @@ ERROR_FACTOR = 2
 HEADING = "Model", "Plugin (ms)", "torch.compile (ms)", "Speed-up", "Error", "Its error", "Ratio"
 # torch.compile as a user calls it: the plugin's backend with and without freezing, and the default.
 CALLED = "frozen", "backend", "inductor"
+# Through tvm.compile, in 16 bits and quantized.
+COMPILED = "plugin", "int8", "fp8"
+FURTHER = *CALLED, *COMPILED[1:]
 
 
 def read(path):
@@ -14,7 +17,7 @@ def read(path):
     try:
         run = json.loads(path.read_text(encoding="utf-8-sig"))
         rows = {(row["model"], row["side"]): row for row in run["results"]}
-        return {"gpu": run["gpu"], "small": run["small"]}, rows
+        return {key: run[key] for key in ("gpu", "small", "batch")}, rows
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} holds no results of a sweep: {error!r}") from error
 
@@ -37,7 +40,7 @@ def add(rows, row):
 
 def markdown(rows):
     models = dict.fromkeys(model for model, _ in rows)
-    called = [side for side in CALLED if any(side == other for _, other in rows)]
+    called = [side for side in FURTHER if any(side == other for _, other in rows)]
     lines, speedups, ratios = {}, {}, {}
     for model in models:
         ours, theirs = sides = [rows.get((model, side), {}) for side in ("plugin", "compile")]

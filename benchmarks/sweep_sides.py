@@ -10,8 +10,10 @@ import exports
 import families
 import models_profile
 import models_sides
+import quantization
 import torch
 from sweep_jobs import in_background
+from sweep_results import COMPILED
 from torch.utils._pytree import tree_leaves
 
 ROUND_SECONDS = 0.02
@@ -19,14 +21,25 @@ PROFILED_CALLS = 4
 LISTED = 12
 
 
-def compile_with_plugin(network, images, dtype, arch):
+def imported(side, network, images):
+    from tvm_cudnn import relax
+
+    if side == "int8":
+        model = quantization.int8_onnx(network, images[:2])
+        return relax.from_onnx(model, shapes={"input": images.shape})
+    if side == "fp8":
+        network = quantization.with_float8(network, images[..., :16, :16])
+    return relax.from_pytorch(network, torch.from_numpy(images))
+
+
+def compile_with_plugin(side, network, images, dtype, arch):
     """The user's path, with default settings."""
     import tvm
 
     from tvm_cudnn import relax
 
     narrow = relax.to_float16 if dtype == "float16" else relax.to_bfloat16
-    mod = narrow(relax.from_pytorch(network, torch.from_numpy(images)))
+    mod = narrow(imported(side, network, images))
     target = tvm.target.Target({"kind": "cuda", "arch": arch, "libs": ["cudnn"]})
     with target, tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
         return tvm.compile(mod, target)
@@ -36,9 +49,9 @@ def build_only(options, turns, model, side):
     """Needs no GPU. TVM then keeps its kernels as source, so NVRTC is asked here."""
     from tvm.support import nvcc
 
-    network, shape = families.create(model, options.small)
+    network, shape = families.create(model, options.small, options.batch)
     images, dtype = catalog.images(shape, seed=0), families.dtype_of(model)
-    modules = [compile_with_plugin(network, images, dtype, options.arch).mod]
+    modules = [compile_with_plugin(side, network, images, dtype, options.arch).mod]
     for module in modules:
         modules += module.imports
         if module.kind == "cuda":
@@ -48,13 +61,15 @@ def build_only(options, turns, model, side):
 def build(side, network, images, dtype):
     if side == "compile":
         return models_sides.PyTorch(copy.deepcopy(network), images, compiled=True, dtype=dtype)
-    if side != "plugin":
+    if side not in COMPILED:
         return models_sides.Called(copy.deepcopy(network), images, side, dtype)
     import tvm
 
     device = tvm.cuda()
     arch = "sm_" + device.compute_version.replace(".", "")
-    machine = tvm.relax.VirtualMachine(compile_with_plugin(network, images, dtype, arch), device)
+    machine = tvm.relax.VirtualMachine(
+        compile_with_plugin(side, network, images, dtype, arch), device
+    )
     return models_sides.Tvm(exports.giving_lists(machine["main"]), images)
 
 
@@ -76,7 +91,7 @@ def measure(options, scratch, turns, model, side):
     reference = scratch / model.replace("/", "-")
 
     def prepare():
-        network, shape = families.create(model, options.small)
+        network, shape = families.create(model, options.small, options.batch)
         inputs = [catalog.images(shape, seed) for seed in (0, 1)]
         # A classifier's takes milliseconds of the GPU. The others' would disturb a tuner.
         if model not in families.WORKLOADS:
@@ -99,7 +114,7 @@ def measure(options, scratch, turns, model, side):
     other, want = pickle.loads(reference.read_bytes())
     mismatch = catalog.mismatch(got, want, other)
     turns.note(mismatch=mismatch if math.isfinite(mismatch) else None)
-    if options.profile and side == "plugin":
+    if options.profile and side in COMPILED:
         turns.note(profile=profile(runner, turns))
     turns.note_free_gpu_memory(torch.cuda.mem_get_info()[0] / 2**30)
     if not mismatch < 1:

@@ -81,7 +81,7 @@ def dtype_of(name):
     return WORKLOADS[name].dtype if name in WORKLOADS else "float16"
 
 
-def create(name, small=False):
+def create(name, small=False, batch=BATCH):
     """A float32 network with seeded, calibrated weights, and the shape of its input.
 
     The small form of a classifier is the same network at batch 2.
@@ -99,7 +99,7 @@ def create(name, small=False):
         sample_shape = workload.small_shape
     else:
         network, size = _from_library(name)
-        shape, sample_shape = (2 if small else BATCH, *size), (4, *size)
+        shape, sample_shape = (2 if small else batch, *size), (4, *size)
     weights.randomize(network.eval(), catalog.images(sample_shape, seed=100))
     return network, shape
 

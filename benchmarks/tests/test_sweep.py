@@ -93,7 +93,7 @@ def test_results_merge_and_the_summary_counts_only_models_that_both_sides_ran(tm
         row = {"model": model, "side": side, "ms": ms, "mismatch": mismatch, "error": error}
         sweep_results.add(rows, row)
 
-    earlier, conditions = {}, {"gpu": "G", "small": False}
+    earlier, conditions = {}, {"gpu": "G", "small": False, "batch": 32}
     for model in "abc":
         add(earlier, model, "compile", 4)
         add(earlier, model, "plugin", 8)

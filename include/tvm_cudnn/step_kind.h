@@ -23,8 +23,9 @@ enum class StepKind {
   kPrelu,
   kShift,
   kQuantize,
+  kRoundedSilu,
 };
-inline constexpr int kStepKindCount = static_cast<int>(StepKind::kQuantize) + 1;
+inline constexpr int kStepKindCount = static_cast<int>(StepKind::kRoundedSilu) + 1;
 
 }  // namespace tvm_cudnn
 

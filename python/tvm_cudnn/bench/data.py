@@ -34,6 +34,7 @@ _STEPS: dict[str, Callable[[Array, Any], Any]] = {
     "elu": lambda v, alpha: np.where(v < 0, alpha * np.expm1(np.minimum(v, 0)), v),
     "mish": lambda v, _: v * np.tanh(np.logaddexp(v, 0)),
     "shift": np.add,
+    "rounded_silu": lambda v, n: v * np.minimum(np.rint(n / (1 + np.exp(-v))), 255) / n,
     "quantize": lambda v, zero: np.clip(np.rint(v), -zero, 255 - zero),
     "prelu": lambda v, slope: np.where(v < 0, v * slope, v),
 }

@@ -31,6 +31,7 @@ STEPS: dict[str, Callable[[torch.Tensor, Any], torch.Tensor]] = {
     "elu": lambda y, alpha: functional.elu_(y, alpha),
     "mish": lambda y, _: functional.mish(y, inplace=True),
     "shift": lambda y, term: y + term,
+    "rounded_silu": lambda y, n: y * (y.sigmoid() * n).round().clamp(max=255) / n,
     "quantize": lambda y, zero: y.round().clamp(-zero, 255 - zero),
     "prelu": lambda y, slope: functional.prelu(y, slope.flatten().to(y.dtype)),
 }

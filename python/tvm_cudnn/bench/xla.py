@@ -35,6 +35,7 @@ _STEPS: dict[str, Callable[[Any, Any], Any]] = {
     "elu": jax.nn.elu,
     "mish": lambda y, _: jax.nn.mish(y),
     "shift": lambda y, term: y + term,
+    "rounded_silu": lambda y, n: y * (jax.nn.sigmoid(y) * n).round().clip(max=255) / n,
     "quantize": lambda y, zero: y.round().clip(-zero, 255 - zero),
     "prelu": jax.nn.leaky_relu,
 }

@@ -156,7 +156,8 @@ inline std::vector<Case> Cases() {
     cases.insert(cases.end(), {{"tiled", problem}, {"tiled_mma", problem}});
   }
   const std::string requantize = " layout=NHWC epilogue=scale+bias";
-  const std::string joined = requantize + "+quantize(101)+scale(0.75)+residual+shift(-3.5)";
+  const std::string joined =
+      requantize + "+quantize(101)+scale(0.75)+rounded_silu+residual+shift(-3.5)";
   for (const std::string& problem : std::vector<std::string>{
            "n=2 c=48 k=80 size=19x23 filter=3x3 pad=1 dtype=uint8" + joined,
            "n=2 c=3 k=40 size=29x31 filter=7x7 stride=2 pad=3 pad_value=-14 dtype=int8" +
@@ -236,7 +237,10 @@ inline std::vector<Case> Cases() {
         "n=2 c=4 k=136 size=2x22x37 filter=1x3x3 layout=NDHWC dtype=bfloat16 epilogue=bias" +
             pooled + "0:1"},
        {"pair", "n=2 c=96 k=384 size=19x15 filter=1 norm=layer epsilon=1e-6 prologue=scale+bias" +
-                    half + then + "k=96 filter=1 epilogue=bias+residual"}});
+                    half + then + "k=96 filter=1 epilogue=bias+residual"},
+       {"tiled",
+        "n=1 c=16 k=24 size=2x26x53 filter=3 stride=1x1x2 pad=1 pad_value=-119 layout=NDHWC "
+        "dtype=int8 epilogue=scale+bias"}});
   return cases;
 }
 

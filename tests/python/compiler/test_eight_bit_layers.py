@@ -118,6 +118,15 @@ def transposed(net, x):
     return net.rounded((op.nn.conv2d_transpose(y, w, strides=2, groups=2), want))
 
 
+def gated(net, x):
+    y, real = net.layer(x)
+    grid = relax.const(1 / 256, "float32"), relax.const(0, "uint8")
+    gate = op.dequantize(op.quantize(op.sigmoid(y), *grid, out_dtype="uint8"), *grid)
+    with np.errstate(over="ignore"):
+        levels = np.minimum(np.rint(256 / (1 + np.exp(-real))), 255)
+    return net.rounded(add(net.rounded((y * gate, real * levels / 256)), x))
+
+
 def moved(net, x):
     y = op.nn.pad(op.permute_dims(x[0], [0, 1, 3, 2]), [0, 0, 0, 0, 2, 0, 0, 1])
     return net.layer((y, np.pad(x[1].swapaxes(2, 3), [(0, 0), (0, 0), (2, 0), (0, 1)])))
@@ -141,7 +150,7 @@ def check(device, seed, body):
 
 
 @DEVICES
-@pytest.mark.parametrize("body", [*BLOCKS, transposed, moved, dense_head])
+@pytest.mark.parametrize("body", [*BLOCKS, transposed, gated, moved, dense_head])
 def test_a_block_sums_integers_and_gives_exact_values(device, body):
     report = check(device, 1, body)
     assert all("int8" in str(call) for call in report.offloaded)
@@ -189,9 +198,9 @@ def test_arithmetic_on_int32_sums_stays_that_of_integers(device):
 
 @pytest.mark.parametrize("convert", [lambda mod: mod, to_float16])
 def test_nothing_runs_between_the_layers_of_residual_blocks(convert):
-    mod, _ = Network(0).build(lambda net, x: two_branches(net, residual_block(net, x)))
+    mod, _ = Network(0).build(lambda net, x: gated(net, two_branches(net, residual_block(net, x))))
     report = offload_report(convert(mod))
-    assert sum("residual" in call.fused for call in report.offloaded) == 2
+    assert sum("residual" in call.fused for call in report.offloaded) == 3
     assert len(report.kernels) <= 3  # The input's rounding and layout, and the result's.
 
 

@@ -134,12 +134,12 @@ def test_a_number_fuses_only_as_a_factor(tail, expected, want):
     check(lambda x, w: tail(conv(x, w), relax.const(2.0)), (X, W), expected, want, 1e-5)
 
 
-def test_an_epilogue_stops_at_the_runtimes_twelve_steps():
+def test_an_epilogue_stops_at_the_runtimes_sixteen_steps():
     def body(x, w):
-        return functools.reduce(lambda y, _: op.tanh(y), range(13), conv(x, w))
+        return functools.reduce(lambda y, _: op.tanh(y), range(17), conv(x, w))
 
-    want = functools.reduce(lambda y, _: np.tanh(y), range(13), Y)
-    check(body, (X, W), ["plugin:" + "+".join(["tanh"] * 12), "tanh"], want)
+    want = functools.reduce(lambda y, _: np.tanh(y), range(17), Y)
+    check(body, (X, W), ["plugin:" + "+".join(["tanh"] * 16), "tanh"], want)
 
 
 def test_the_pytorch_importers_bias_and_output_type_are_understood():

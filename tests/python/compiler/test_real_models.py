@@ -14,10 +14,18 @@ pytest.importorskip("diffusers")
 
 import diffusers
 import emulator
+import quantization
 import torch
 from graphs import run_on
 
-from tvm_cudnn.relax import from_onnx, from_pytorch, left_to_tvm, to_bfloat16
+from tvm_cudnn.relax import (
+    from_onnx,
+    from_pytorch,
+    left_to_tvm,
+    offload_report,
+    to_bfloat16,
+    to_float16,
+)
 
 DOWNLOADS = pytest.mark.skipif(
     os.environ.get("TVM_CUDNN_TEST_DOWNLOADS") != "1", reason="needs TVM_CUDNN_TEST_DOWNLOADS=1"
@@ -66,6 +74,32 @@ def test_stable_diffusions_decoder(form, trained):
         check(to_bfloat16(from_pytorch(network, x)), x, network(x), 5e-2)
     else:
         check(from_pytorch(network, x), x, network(x))
+
+
+def test_a_decoder_with_float8_layers_runs_them_in_it():
+    network = Decoder(diffusers.AutoencoderKL(block_out_channels=(64,), norm_num_groups=4))
+    x = torch.randn(1, 4, 5, 4)
+    narrow = quantization.with_float8(network, x.numpy())
+    mod = from_pytorch(narrow, x)
+    assert sum(" dtype=float8" in str(call) for call in offload_report(mod).offloaded) == 8
+    check(mod, x, narrow(x), 2e-2)
+
+
+@DOWNLOADS
+def test_stable_diffusions_decoder_keeps_35_decibels_in_float8():
+    photos = pytest.importorskip("skimage.data")
+    autoencoder = diffusers.AutoencoderKL.from_pretrained("stabilityai/sd-vae-ft-mse")
+
+    def latent(photo):
+        pixels = torch.from_numpy(photo[:256:2, 100:356:2] / 127.5 - 1).float()
+        return autoencoder.encode(pixels.permute(2, 0, 1)[None]).latent_dist.mean
+
+    network, x = Decoder(autoencoder), latent(photos.chelsea())
+    narrow = quantization.with_float8(network, latent(photos.astronaut()).numpy())
+    got = run_on("cpu", to_float16(from_pytorch(narrow, x)), x.numpy())
+    decibels = 10 * np.log10(4 / np.mean((got - network(x).numpy()) ** 2))
+    print(f"PSNR {decibels:.1f} dB")
+    assert decibels >= 35
 
 
 @pytest.mark.parametrize("width", [8, pytest.param(96, marks=DOWNLOADS)])

@@ -8,7 +8,7 @@ from tvm import relax
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.offload.steps import number_text, step_of
 
-MOST_STEPS = 12
+MOST_STEPS = 16
 
 
 @dataclass

@@ -10,7 +10,7 @@ from tvm_cudnn.relax.ir import compat, convolution, quantization
 from tvm_cudnn.relax.ir.blocks import Blocks, blocks_of, may_write_a_tensor
 from tvm_cudnn.relax.offload.epilogue import Epilogue
 from tvm_cudnn.relax.offload.requantization import Requantization
-from tvm_cudnn.relax.offload.steps import compound_step, prelu_slope
+from tvm_cudnn.relax.offload.steps import compound_step, prelu_slope, rounded_silu
 from tvm_cudnn.relax.rules import operands
 
 _LONGEST_STEP = 24  # ELU, with its series near zero, in bindings.
@@ -76,7 +76,10 @@ def _grow(
         later = readers.get(y)
         if not later or later[0].var in taken or not isinstance(later[0], relax.VarBinding):
             return
-        if compound := compound_step(y, later, found.uses):
+        if gated := rounded_silu(y, readers, found.uses):
+            (step, later), length = gated, len(gated[1])
+            absorbed = fusion.epilogue.append(step)
+        elif compound := compound_step(y, later, found.uses):
             step, length = compound
             absorbed = fusion.epilogue.append(step)
         elif prelu := prelu_slope(y, later, found.uses):

@@ -7,6 +7,7 @@ import numpy as np
 from tvm import relax
 
 from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir.quantization import grid_of
 from tvm_cudnn.relax.rules import activations
 from tvm_cudnn.relax.rules.views import widens
 
@@ -54,6 +55,28 @@ def compound_step(
         known[hash(binding.var)] = values
         unread += uses[binding.var]
     return found
+
+
+def rounded_silu(
+    x: relax.Var, readers: Mapping[relax.Var, list[relax.Binding]], uses: Mapping[relax.Var, int]
+) -> tuple[str, list[relax.Binding]] | None:
+    """The step and its bindings, if only x * sigmoid(x) reads `x`, with the sigmoid in 8 bits."""
+    path, var = [], x
+    for name in "sigmoid", "quantize", "dequantize", "multiply":
+        if var not in readers or uses[var] != (2 if var is x else 1):
+            return None
+        path.append(readers[var][0])
+        if compat.operator_of(path[-1].value) != name:
+            return None
+        var = path[-1].var
+    _, rounding, gate, product = path
+    if {*product.value.args} != {x, gate.var}:
+        return None
+    grid = grid_of(rounding.value)
+    if grid is None or grid != grid_of(gate.value) or grid.dtype == compat.FLOAT8:
+        return None
+    fits = grid.levels_below_zero == 0 and 2**-20 < grid.scale <= 1
+    return (f"rounded_silu({number_text(1 / grid.scale, 'float32')})", path) if fits else None
 
 
 def prelu_slope(

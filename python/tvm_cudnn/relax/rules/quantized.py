@@ -17,7 +17,14 @@ from tvm_cudnn.relax.rules import canonical, constants, views
 # A function's attribute: for each layer that stays in floating point, why.
 REASONS = "tvm_cudnn.floating_point"
 # Each gives some of its operands' elements, so it may run before or after the rounding.
-_SELECTIONS = (*operators.MAX_POOLS, *operators.RESIZES, "reshape", "permute_dims", "concat")
+_SELECTIONS = (
+    *operators.MAX_POOLS,
+    *operators.RESIZES,
+    "reshape",
+    "permute_dims",
+    "concat",
+    "strided_slice",
+)
 
 
 def in_eight_bits(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
@@ -35,7 +42,7 @@ def in_eight_bits(mod: tvm.IRModule, function: relax.Function) -> relax.Function
             return None
         return result
 
-    first = constants.fold, canonical.reshapes, _from_float8, _one_scale
+    first = constants.fold, canonical.reshapes, _to_float8, _from_float8, _one_scale
     function = sweep(mod, function, (*first, _before_selecting, _after_moving))
     function = sweep(mod, function, (_other_sign, Rule((*convolution.OPS, "matmul"), layer)))
     return sweep(mod, function, (_fold,)).with_attr(REASONS, reasons)
@@ -45,6 +52,23 @@ def _reads_eight_bits(call: relax.Expr) -> bool:
     name = compat.operator_of(call)
     is_float = name == "astype" and compat.dtype_of(call.args[0]) == compat.FLOAT8
     return name == "dequantize" or is_float
+
+
+@rule("astype")
+def _to_float8(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    """`quantize` as PyTorch spells it: a division, a clamp and a cast."""
+    clip = graph.producer(call.args[0], "clip")
+    if clip is None or (compat.dtype_of(clip), compat.dtype_of(call)) != ("float32", compat.FLOAT8):
+        return None
+    largest, quotient = (
+        float(compat.limits_of(compat.FLOAT8).max),
+        graph.producer(clip.args[0], "divide"),
+    )
+    if quotient is None or [*map(compat.number_of, clip.args[1:])] != [-largest, largest]:
+        return None
+    x, scale = quotient.args[0], compat.number_of(quotient.args[1]) or 0
+    fits = scale > 0 and compat.rank_of(x) == compat.rank_of(call) > 0
+    return Grid(compat.FLOAT8, scale, 0).quantize(x) if fits else None
 
 
 @rule("multiply")

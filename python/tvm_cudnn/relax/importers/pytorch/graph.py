@@ -52,7 +52,7 @@ def _layer_of(node: fx.Node) -> str:
 def _dtype_of(tensor: torch.Tensor) -> str:
     name = str(tensor.dtype).removeprefix("torch.")
     require(
-        name in (*compat.FLOAT_TYPES, "bool") or name.lstrip("u").startswith("int"),
+        name in (*compat.FLOAT_TYPES, compat.FLOAT8, "bool") or name.lstrip("u").startswith("int"),
         f"{name} is not supported",
     )
     return name
@@ -158,6 +158,8 @@ class _Walk:
     def _can_fold(node: fx.Node, operands: list[Any], has_converter: bool) -> bool:
         if not isinstance(node.target, torch._ops.OpOverload):
             return False
+        if has_converter and any(getattr(x, "dtype", 0) == torch.float8_e4m3fn for x in operands):
+            return False  # A filter would lose its type.
         is_random = torch.Tag.nondeterministic_seeded in node.target.tags
         if is_random or any(isinstance(operand, relax.Expr) for operand in operands):
             return False
@@ -206,6 +208,6 @@ def _constant(tensor: torch.Tensor) -> relax.Expr:
     shape = list(tensor.shape)
     if math.prod(shape) > _LARGE // 64:
         tensor = tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
-    # NumPy has no bfloat16 of its own.
-    array = (tensor.float() if dtype == "bfloat16" else tensor).numpy(force=True)
+    # NumPy has no such types of its own.
+    array = (tensor.float() if dtype in ("bfloat16", compat.FLOAT8) else tensor).numpy(force=True)
     return build.broadcast(compat.constant(array, dtype), shape)

@@ -79,6 +79,9 @@ void ValidateEpilogue(const std::vector<Step>& steps) {
     if (step.kind == StepKind::kQuantize && RoundTo(DType::kUInt8, *step.value) != *step.value) {
       throw ValueError("quantize needs a zero point that is a whole number from 0 to 255");
     }
+    if (step.kind == StepKind::kRoundedSilu && *step.value < 1) {
+      throw ValueError("rounded_silu needs 1 level or more");
+    }
     if (const auto role = OperandOf(step)) {
       if (used[*role]) throw ValueError(Concat(Name(step.kind), " appears twice"));
       used[*role] = true;

@@ -11,7 +11,7 @@
 
 namespace tvm_cudnn {
 
-inline constexpr size_t kLongestEpilogue = 12;
+inline constexpr size_t kLongestEpilogue = 16;
 
 /// Reads "bias+leaky_relu(0.1)+residual", or "none".
 std::vector<Step> ParseEpilogue(std::string_view text);

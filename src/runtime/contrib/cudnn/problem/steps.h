@@ -142,6 +142,11 @@ TVM_CUDNN_ANYWHERE TVM_CUDNN_INLINE void WithStep(FixedKind<kKind> /*kind*/, con
     row({"prelu", Info::kRectifier, 1, Info::kTensor, Role::kSlope}, leak);
   } else if constexpr (kKind == StepKind::kShift) {
     row({"shift", Info::kLinear, 1, Info::kNumber}, add);
+  } else if constexpr (kKind == StepKind::kRoundedSilu) {
+    row({"rounded_silu", Info::kCurve, 1, Info::kNumber, Role::kY, 255}, [](Real v, Real levels) {
+      const auto gate = step_math::Round(AtMost(Divide(levels, 1 + Exp(-v)), Real{255}));
+      return v * (1 / levels) * static_cast<Real>(gate);
+    });
   } else {
     static_assert(kKind == StepKind::kQuantize, "every kind needs a row");
     row({"quantize", Info::kRounding, 1, Info::kNumber, Role::kY, 128}, [](Real v, Real zero) {

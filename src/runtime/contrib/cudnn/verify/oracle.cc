@@ -223,7 +223,9 @@ Oracle::Value Oracle::Apply(size_t member, bool is_prologue, const Dims& index, 
       v.own = v.own * kSteepestActivation + error * (std::abs(v.value) + 1);
     }
     if (step.kind == StepKind::kScale) v.own *= std::abs(operand);
-    if (shape == StepInfo::kRounding) {
+    if (step.kind == StepKind::kRoundedSilu) {
+      v.own += std::abs(v.value) / operand;
+    } else if (shape == StepInfo::kRounding) {
       v.own += 1;
     } else if (shape != StepInfo::kLinear) {
       v.own *= std::max(1.0, std::abs(operand));

@@ -10,7 +10,7 @@
 namespace tvm_cudnn::kernel {
 
 /// A warpgroup applies the prologue to a stage that TMA has filled, in place. The padding keeps its
-/// zeros, unless it repeats x: then it is fetched here. A thread stays in one plane of a box, so it
+/// zeros, unless it repeats x or holds a zero point. A thread stays in one plane of a box, so it
 /// loads that plane's operands once.
 template <class Tiling>
 class PlanePrologue : Tiling {
@@ -83,6 +83,7 @@ class PlanePrologue : Tiling {
           if (kHasPrologue && pixel.is_inside)
             values[i] = Slot::InShared(own + (turn + i) * 128 * 16);
           if (kRepeats && changes[i] && !pixel.is_inside) values[i].Load(Address(pixel) + channel);
+          if constexpr (Tiling::kPadValue != 0) values[i].Fill(Tiling::kPadValue & 0xFF);
           if (Tiling::kNormalizes && changes[i]) norms[i] = norms_[place];
         }
 #pragma unroll
@@ -119,8 +120,9 @@ class PlanePrologue : Tiling {
                Digit(within, Tiling::kPitch) * Columns::kStride;
       row = patch.top_ + within * Tiling::kRowStep;
       const bool exists = place < Tiling::kColumnStride && within < Tiling::kPatchRows;
-      is_inside = exists && Rows::HoldsInput(row) && Columns::HoldsInput(column);
-      has_values = kRepeats ? exists : is_inside;
+      is_inside = exists && (Tiling::kPadValue == 0 || Tiling::Slices::HoldsInput(patch.slice_)) &&
+                  Rows::HoldsInput(row) && Columns::HoldsInput(column);
+      has_values = kRepeats || Tiling::kPadValue != 0 ? exists : is_inside;
     }
 
     int row, column;

@@ -154,8 +154,7 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const int64_t grain =
       even > (IsInteger(p.dtype) ? 32 : 64) ? 16 : 8;  // The widths in ptx/wgmma.cuh.
   shape.filters = CeilDiv(even, grain) * grain;
-  const Tile tile =
-      view.TileOf(shape.warpgroups * shape.bands, wgmma && view.whole_slots && p.pad_value == 0);
+  const Tile tile = view.TileOf(shape.warpgroups * shape.bands, wgmma && view.whole_slots);
   const bool tma = tile.box_columns > 0;
   const int64_t fixed_bytes = kOverheadBytes +
                               (view.turned ? shape.warpgroups * 128 * (shape.bands * 16 + 4) : 0) +
@@ -179,9 +178,9 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
   const bool more_loaders = shape.resident == 1 && shape.bands * shape.filters <= 192;
   const int64_t producers = tma ? (stages->weights_stay ? 32 : 64) : more_loaders ? 256 : 128;
   const int64_t box_planes = tma ? std::gcd(stages->planes, 8) : 1;
-  const bool has_prologue = ChangesInput(p);
-  if (has_prologue && !tma) return std::nullopt;
-  const int64_t threads = shape.warpgroups * 128 + (has_prologue ? 256 : producers);
+  const bool changes_input = ChangesInput(p) || (tma && p.pad_value != 0);
+  if (changes_input && !tma) return std::nullopt;
+  const int64_t threads = shape.warpgroups * 128 + (changes_input ? 256 : producers);
   const int64_t vector = kFullAlignment / SizeOf(p.out_dtype);
   Constants constants = view.ConstantsWith(tile);
   constants.insert(
@@ -211,14 +210,15 @@ std::optional<Variant> VariantOf(const TiledView& view, const Gpu& gpu, Shape sh
                              : 0}});
   // The warpgroups trade registers, as the sums need more than an even share.
   const int64_t share = RegistersFor(threads, shape.resident);
-  if (has_prologue && share < shape.filters / 2 + 32) return std::nullopt;  // For one WGMMA.
+  if (changes_input && share < shape.filters / 2 + 32) return std::nullopt;  // For one WGMMA.
   const int64_t prologue_registers = std::min<int64_t>(share, share > 80 ? 80 : 64);
-  constants.insert({{"kPrologueRegisters", has_prologue ? prologue_registers : 0},
+  constants.insert({{"kPrologueRegisters", changes_input ? prologue_registers : 0},
                     {"kProducerRegisters", kProducerRegisters},
-                    {"kSumRegisters", has_prologue ? (share * threads / 128 - prologue_registers -
-                                                      kProducerRegisters) /
-                                                         shape.warpgroups / 8 * 8
-                                                   : 0},
+                    {"kSumRegisters", changes_input ? (share * threads / 128 - prologue_registers -
+                                                       kProducerRegisters) /
+                                                          shape.warpgroups / 8 * 8
+                                                    : 0},
+                    {"kChangesInput", changes_input},
                     {"kPerSample", p.per_sample},
                     {"kSamplePixels", view.sample_pixels},
                     {"kNormLanes", NormLanes(p)}});

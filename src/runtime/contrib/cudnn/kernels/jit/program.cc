@@ -80,12 +80,11 @@ KernelConfig ConfigOf(const Problem& p, std::vector<int>* run_time) {
     config.types[axes.at(i)] = Concat("Axis<", size, ", ", extent(p.OutputSize()[i], varies), ", ",
                                       Join(window, ", "), ">");
   }
-  if (ChangesInput(p)) config.types["Prologue"] = EpilogueType(FlatEpilogue::PrologueOf(p));
+  if (HasPrologue(p)) config.types["Prologue"] = EpilogueType(FlatEpilogue::PrologueOf(p));
   const TensorDesc statistics = Describe(p, Role::kStatistics);
   config.types["Statistics"] = InfoOf(statistics.dtype).kernel_name;
   config.constants.insert(
-      {{"kChangesInput", ChangesInput(p)},
-       {"kHasPrologue", HasPrologue(p)},
+      {{"kHasPrologue", HasPrologue(p)},
        {"kNormalizes", p.norm != Norm::kNone},
        {"kCentres", p.norm == Norm::kLayer},
        {"kEpsilonBits", FloatBits(p.epsilon)},
