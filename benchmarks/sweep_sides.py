@@ -3,7 +3,9 @@
 import copy
 import fcntl
 import math
+import os
 import pickle
+import subprocess
 
 import catalog
 import exports
@@ -87,6 +89,13 @@ def write_reference(path, network, inputs):
     torch.cuda.empty_cache()
 
 
+def memory_held():
+    """By this process, in MiB. Both sides' pools keep what a call needed at its peak."""
+    command = "nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"
+    rows = (line.split(", ") for line in subprocess.check_output(command, text=True).splitlines())
+    return next((int(used) for pid, used in rows if pid == str(os.getpid())), None)
+
+
 def measure(options, scratch, turns, model, side):
     reference = scratch / model.replace("/", "-")
 
@@ -110,6 +119,8 @@ def measure(options, scratch, turns, model, side):
         got = runner.outputs(inputs[1])
         with turns.others_stopped():
             turns.note(ms=models_sides.milliseconds(runner, ROUND_SECONDS))
+        if model in families.WORKLOADS:
+            turns.note(memory_mib=memory_held())
         write_reference(reference, network, inputs)
     other, want = pickle.loads(reference.read_bytes())
     mismatch = catalog.mismatch(got, want, other)

@@ -156,8 +156,7 @@ inline std::vector<Case> Cases() {
     cases.insert(cases.end(), {{"tiled", problem}, {"tiled_mma", problem}});
   }
   const std::string requantize = " layout=NHWC epilogue=scale+bias";
-  const std::string joined =
-      requantize + "+quantize(101)+scale(0.75)+rounded_silu+residual+shift(-3.5)";
+  const std::string joined = requantize + "+quantize(101)+scale(0.75)+residual+shift(-3.5)";
   for (const std::string& problem : std::vector<std::string>{
            "n=2 c=48 k=80 size=19x23 filter=3x3 pad=1 dtype=uint8" + joined,
            "n=2 c=3 k=40 size=29x31 filter=7x7 stride=2 pad=3 pad_value=-14 dtype=int8" +
@@ -227,7 +226,7 @@ inline std::vector<Case> Cases() {
        {"tiled",
         "n=1 c=96 k=40 size=3x19x21 filter=3 pad=2:0x1x1 pad_mode=replicate norm=rms "
         "prologue=scale+silu layout=NDHWC dtype=bfloat16"},
-       {"tiled", "n=3 c=160 k=48 groups=2 size=14x18 filter=2x2 stride=2 norm=layer" + half},
+       {"tiled", "n=3 c=80 k=48 groups=2 size=14x18 filter=2x2 stride=2 norm=layer" + half},
        {"tiled",
         "n=2 c=32 k=144 size=19x23 filter=3x3 pad=1 shuffle=2x3 epilogue=bias+prelu" + half},
        {"tiled_mma", "n=2 c=16 k=24 size=3x5x9 filter=1 shuffle=2 layout=NDHWC epilogue=bias"},
@@ -240,7 +239,11 @@ inline std::vector<Case> Cases() {
                     half + then + "k=96 filter=1 epilogue=bias+residual"},
        {"tiled",
         "n=1 c=16 k=24 size=2x26x53 filter=3 stride=1x1x2 pad=1 pad_value=-119 layout=NDHWC "
-        "dtype=int8 epilogue=scale+bias"}});
+        "dtype=int8 "
+        "epilogue=scale+bias+quantize(131)+scale(0.0625)+rounded_silu+scale(9)+shift(-99)"},
+       {"dense",
+        "n=2 c=64 k=32 size=9x11 filter=1 layout=NHWC dtype=uint8 "
+        "epilogue=scale+bias+quantize+scale(0.125)+hardswish+scale(7)+quantize(9)+residual"}});
   return cases;
 }
 

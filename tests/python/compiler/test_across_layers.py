@@ -155,8 +155,8 @@ def test_a_block_fuses_and_keeps_its_result(device, block, size, fusions):
     ("block", "size", "word", "count"),
     [
         (repeating_pads, 48, "pad_mode=", 2),
-        (lambda x: op.nn.max_pool2d(op.nn.relu(x), 3, 2, 1), 25, "pool=", 1),
-        (lambda x: op.nn.max_pool2d(x, (3, 2), 2), 25, "pool=", 0),
+        (lambda x: op.nn.max_pool2d(op.nn.relu(x), 3, 2, 1), 257, "pool=", 1),
+        (lambda x: op.nn.max_pool2d(x, (3, 2), 2), 257, "pool=", 0),
         (shuffle([0, 1, 4, 2, 5, 3]), 10, "shuffle=2x3", 1),
         (shuffle([0, 1, 2, 4, 5, 3]), 10, "shuffle=", 0),
         (rms_by_hand, 184, "norm=rms", 1),

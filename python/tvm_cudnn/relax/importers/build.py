@@ -139,7 +139,7 @@ def full(shape: Sequence[Extent], value: Any, dtype: str) -> relax.Expr:
 def cast(x: relax.Expr, dtype: str) -> relax.Expr:
     if compat.dtype_of(x := emit(x)) == dtype:
         return x
-    if compat.is_constant(x):
+    if compat.is_constant(x) and compat.dtype_of(x) != compat.FLOAT8:
         return compat.constant(compat.array_of(x), dtype)
     return emit(op.astype(x, dtype))
 

@@ -16,7 +16,7 @@ _ARITHMETIC = ("add", "subtract", "multiply", "divide")
 _TYPES = (*compat.HALF_TYPES, "float32")
 _NARROWEST_GROUP = 16
 _FEWEST_ELEMENTS, _FEWEST_NORMALIZED = 2**16, 2**20
-_WIDEST_PAIR = 192
+_WIDEST_PATCH, _WIDEST_PAIR = 96, 192
 
 # A call, and the argument that it has from the call before.
 _Link = tuple[relax.Call, relax.Expr]
@@ -55,13 +55,16 @@ def _repeating_pad(block: Block, layer: Layer) -> relax.Call | None:
 
 
 def _gains_by_a_norm(block: Block, layer: Layer, links: list[_Link]) -> bool:
-    """Each tile of filters finds the norms again, which only a spatial filter or a pair affords."""
+    """Every tile finds the norms again, which only a narrow sliding filter or a pair affords."""
     x, w = links[-1][1], layer.inputs[1]
     is_made = block.producer(x, "call_dps_packed", "item", "concat", "reshape") is not None
     if not is_made or math.prod(compat.extents_of(x)) < _FEWEST_NORMALIZED:
         return False
     if math.prod(compat.extents_of(w)[1:-1]) > 1:
-        return "pool" not in layer.spec
+        is_sliding = {*layer.spec.get("stride", "1").split("x")} == {
+            "1"
+        } and layer.callee == convolution.FORWARD
+        return is_sliding and compat.extents_of(x)[-1] <= _WIDEST_PATCH
     after = (block.layers[var] for var in block.readers(layer.y) if var in block.layers)
     return compat.extents_of(x)[-1] <= _WIDEST_PAIR and any(
         each.spec.get("groups") == "1" and chains.may_fuse(layer, each) for each in after

@@ -13,6 +13,7 @@ from tvm_cudnn.relax.offload.steps import step_of
 from tvm_cudnn.relax.rules.views import axes_of
 
 _MOST_STEM_CHANNELS, _LARGEST_POOL = 4, 4
+_FEWEST_POOLED = 2**21  # Tiles overlap, which pays only once memory is the limit.
 _PROBES = 4096
 
 
@@ -44,6 +45,8 @@ def _take_pool(block: Block, layer: Layer, var: relax.Var) -> bool:
     pool = block.producer(var, "nn.max_pool2d", "nn.max_pool3d")
     channels, filters = (compat.extents_of(each)[-1] for each in (layer.inputs[0], layer.y))
     if pool is None or channels > _MOST_STEM_CHANNELS or filters % 8 != 0:
+        return False
+    if math.prod(compat.extents_of(layer.y)) < _FEWEST_POOLED:
         return False
     attrs, rank = pool.attrs, compat.rank_of(var) - 2
     window, stride, before, after = (

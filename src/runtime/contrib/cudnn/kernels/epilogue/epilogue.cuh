@@ -44,7 +44,7 @@ __device__ __forceinline__ void Apply(const Step& step, const Operands& operands
     Real one[1] = {static_cast<Real>(step.number)};
     if (step.has_operand) LoadChannels(step, operands, channel, one);
 #pragma unroll
-    for (Real& other : others) other = one[0];
+    for (int i = 0; i < kCount; ++i) others[i] = one[0];
   }
   WithStep<Real>(step.kind, [&](const StepInfo&, auto formula) {
 #pragma unroll

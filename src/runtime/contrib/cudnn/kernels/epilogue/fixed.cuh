@@ -24,6 +24,25 @@ struct NumberStep {
   float number = __uint_as_float(kNumberBits);
 };
 
+/// Stands for `quantize(kZero)` and the steps after it, if they read no tensor and give one of the
+/// 256 integers from kLowest. kWords have a byte for each level.
+template <int kZero, int kLowest, unsigned... kWords>
+struct TableStep : NumberStep<0, 0> {};
+
+template <int kZero, int kLowest, unsigned... kWords, typename Offset, typename Channel, int kCount>
+__device__ __forceinline__ void Apply(const TableStep<kZero, kLowest, kWords...>&, const Addresses&,
+                                      Offset, Channel, bool, float (&values)[kCount]) {
+  alignas(256) static const unsigned table[] = {kWords...};
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    // The sum rounds to even, and leaves the level in its last byte.
+    const float level = fminf(fmaxf(values[i], -kZero), 255 - kZero) + 0x1.8p23F;
+    const unsigned byte = reinterpret_cast<const unsigned char*>(
+        table)[__float_as_uint(level) - (0x4B400000 - kZero)];
+    values[i] = static_cast<int>(byte) + kLowest;
+  }
+}
+
 /// A vector of more than one output is of neighbouring channels.
 template <int kOutputRole, typename Output, typename... Steps>
 struct FixedEpilogue {

@@ -91,8 +91,10 @@ std::optional<Stages> StagesOf(const TiledView& view, const Shape& shape, const 
 // The fewest threads that can hold a pixel between them, to normalize it. Zero if none can.
 int64_t NormLanes(const Problem& p) {
   constexpr int64_t kMostSlots = 7;
+  constexpr int64_t kMostLanes = 2;  // For wider pixels a pass of its own is faster.
   const int64_t slots = Describe(p, InputsOf(p.pass)[0]).dims[1] / 8;
-  for (int64_t lanes = 1; p.norm != Norm::kNone && lanes <= 32 && slots % lanes == 0; lanes *= 2) {
+  for (int64_t lanes = 1; p.norm != Norm::kNone && lanes <= kMostLanes && slots % lanes == 0;
+       lanes *= 2) {
     if (slots / lanes <= kMostSlots) return lanes;
   }
   return 0;

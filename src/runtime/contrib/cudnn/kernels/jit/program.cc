@@ -3,16 +3,15 @@
 #include <tvm/ffi/extra/base64.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/common/addresses.cuh"
+#include "kernels/jit/epilogue_type.h"
 #include "kernels/jit/loaded_kernel.h"
 #include "kernels/jit/source.h"
 #include "kernels/jit/tensor_map.h"
 #include "plan/device.h"
 #include "problem/chain.h"
 #include "problem/dtype.h"
-#include "problem/flat_epilogue.h"
 #include "settings/versions.h"
 #include "support/bounded_cache.h"
 #include "support/per_process.h"
@@ -26,32 +25,6 @@ constexpr size_t kMostSharedCubins = 1024;
 struct Cubin {
   std::string bytes;
 };
-
-uint32_t FloatBits(double value) {
-  uint32_t bits = 0;
-  const auto number = static_cast<float>(value);
-  std::memcpy(&bits, &number, sizeof(bits));
-  return bits;
-}
-
-std::string EpilogueType(const FlatEpilogue& epilogue) {
-  std::string output(InfoOf(epilogue.out_dtype).kernel_name);
-  int count = epilogue.step_count;
-  const StepKind last = count > 0 ? epilogue.steps.at(count - 1).kind : StepKind::kBias;
-  if (SizeOf(epilogue.out_dtype) == 2 && (last == StepKind::kRelu || last == StepKind::kRelu6)) {
-    output = Concat("Clamped<", output, ", ", last == StepKind::kRelu ? 0 : 6, ">");
-    --count;
-  }
-  std::string text = Concat("FixedEpilogue<", static_cast<int>(epilogue.output), ", ", output);
-  for (int i = 0; i < count; ++i) {
-    const FlatEpilogue::FlatStep& step = epilogue.steps.at(i);
-    const auto kind = static_cast<int>(step.kind);
-    text += step.has_operand ? Concat(", TensorStep<", kind, ", ", static_cast<int>(step.role),
-                                      ", ", InfoOf(step.dtype).kernel_name, ">")
-                             : Concat(", NumberStep<", kind, ", ", FloatBits(step.value), "u>");
-  }
-  return text + ">";
-}
 
 // With `run_time`, the extents go there. Those of an axis that the layer lacks stay constants.
 KernelConfig ConfigOf(const Problem& p, std::vector<int>* run_time) {
