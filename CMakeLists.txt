@@ -61,6 +61,7 @@ if(TVM_CUDNN_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS python/bindings.cc ${SOURCES}/bench/benchmark.cc)
   target_link_libraries(_core PRIVATE tvm_cudnn)
+  target_compile_options(_core PRIVATE -O1)  # No convolution passes through it.
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
   install(TARGETS _core LIBRARY DESTINATION tvm_cudnn)
 endif()

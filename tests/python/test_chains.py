@@ -233,6 +233,7 @@ def test_its_text_reads_back():
         ("shuffle=3", "the product of shuffle must divide k"),
         ("shuffle=2 epilogue=residual", "no empty axis, residual or statistics"),
         ("pool=2", "pool=2 needs two axes"),
+        ("pool=65", "pool must be from 1 to 64"),
         ("pool_stride=2", "pool_stride needs a pool"),
         ("norm=rms epsilon=0", "epsilon must be from"),
         ("norm=rms epsilon=1,5", "'1,5' is not a number"),
@@ -251,6 +252,13 @@ def test_an_empty_batch_does_nothing(rest):
     result = tvm_cudnn.conv_chain(chain, np.ones((0, 3, 6), "f"), *filters)
     assert (result[-1] if isinstance(result, tuple) else result).shape == (0, 2, 6)
     assert cli.main(["run", str(chain), "--device", "cpu"]) == 0
+
+
+def test_a_padded_copy_that_no_memory_could_hold_is_refused():
+    with pytest.raises(ValueError, match="x has more than 2\\^48 elements"):
+        Chain.parse(
+            "n=1 c=4 k=4 size=4x4 filter=1 pad=536870910 stride=536870912 pad_mode=replicate"
+        )
 
 
 def test_a_mistyped_cut_is_an_error():

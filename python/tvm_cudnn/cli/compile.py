@@ -38,12 +38,14 @@ def _compile(args: argparse.Namespace) -> bool:
     except ImportError as error:
         raise RuntimeError(f"compile needs TVM's compiler, tvm-cudnn[tvm]: {error}") from error
 
+    obstacle = _core.why_no_cuda() if kind == "cuda" else None
+    if args.arch is None and kind == "cuda" and not obstacle:
+        args.arch = "sm_{}{}".format(*_core.environment(args.device).compute_capability)
     model = files.read(args.model, shapes)
     with _folder.drafting(args.output) as draft:
-        export.write(model, draft, kind, args.dtype, args.arch)
+        export.write(model, draft, kind, args.dtype, args.arch or "sm_80")
         folder = Folder(draft)
         (draft / _folder.WORKLOAD).write_text(folder.workload({}), encoding="utf-8")
-        obstacle = _core.why_no_cuda() if kind == "cuda" else None
         absent = obstacle and f"no, since no GPU can be used: {obstacle}"
         tuned = absent or _tune(args, folder)
         checked = absent or _check(args, folder, model)
@@ -138,7 +140,7 @@ def add_command(commands: Commands, shared: argparse.ArgumentParser) -> None:
         parser, "an input's shape; with commas, n,3,224,224, a name is symbolic"
     )
     parser.add_argument(
-        "--arch", type=str.lower, default="sm_80", help="the oldest GPU to run on (default: sm_80)"
+        "--arch", type=str.lower, help="the oldest GPU to run on (default: this one, or sm_80)"
     )
     parser.add_argument(
         "--no-check", action="store_true", help="do not compare with the model's framework"

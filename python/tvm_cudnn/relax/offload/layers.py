@@ -13,7 +13,7 @@ from tvm_cudnn.relax.offload.calls import BETWEEN, PASSES, problem_text
 
 @dataclass(eq=False)
 class Layer:
-    """A channels-last call whose extents are all fixed."""
+    """A channels-last call whose extents are all fixed, and that had no more than an epilogue."""
 
     callee: str
     spec: dict[str, str]
@@ -140,4 +140,6 @@ def _layer(var: relax.Var, call: relax.Expr) -> Layer | None:
     if not isinstance(spec, tvm.ir.StringImm) or not all(map(is_fixed, (*inputs, var))):
         return None
     fields = convolution.fields_of(spec.value)
-    return Layer(callee, fields, inputs, var) if fields.get("layout", "").endswith("C") else None
+    is_plain = not {"prologue", "norm", "pad_mode", "statistics", "pool", "shuffle"} & {*fields}
+    is_last = fields.get("layout", "").endswith("C")
+    return Layer(callee, fields, inputs, var) if is_plain and is_last else None

@@ -76,7 +76,7 @@ def _may_have_one(layer: Layer) -> bool:
     channels = compat.extents_of(x)[-1] // int(layer.spec.get("groups", 1))
     fits = compat.dtype_of(x) in compat.HALF_TYPES and channels % 8 == 0
     is_large = channels >= _NARROWEST_GROUP and math.prod(compat.extents_of(x)) >= _FEWEST_ELEMENTS
-    return fits and is_large and not {"prologue", "norm", "pad_mode"} & {*layer.spec}
+    return fits and is_large
 
 
 def _links_behind(block: Block, x: relax.Expr) -> Iterator[_Link]:

@@ -107,6 +107,9 @@ void CheckPadMode(const Problem& p) {
   if (p.pass != Pass::kForward || p.pad_value != 0 || Product(p.size) == 0) {
     throw ValueError("pad_mode needs a forward pass, with no pad_value and no empty axis");
   }
+  Dims padded;
+  for (size_t axis = 0; axis < p.rank(); ++axis) padded.push_back(PaddedSize(p, axis));
+  CheckCount(Role::kX, p.n, p.c, padded);
   for (size_t axis = 0; axis < p.rank() && p.pad_mode != PadMode::kReplicate; ++axis) {
     const int64_t most = p.size[axis] - (p.pad_mode == PadMode::kReflect ? 1 : 0);
     if (std::max(p.pad_before[axis], p.pad_after[axis]) > most) {
@@ -116,7 +119,7 @@ void CheckPadMode(const Problem& p) {
 }
 
 void CheckResampling(const Problem& p) {
-  CheckRange("pool", p.pool, 1);
+  if (p.pool < 1 || p.pool > 64) throw ValueError("pool must be from 1 to 64");
   CheckRange("pool_stride", p.pool_stride, 1);
   if (p.pool == 1 && p.pool_stride > 1) throw ValueError("pool_stride needs a pool");
   for (const int64_t pad : {p.pool_pad_before, p.pool_pad_after}) {

@@ -66,7 +66,8 @@ class Tuner {
   void TakeOverEarlierResults(std::vector<Trial>& trials) const;
   /// Builds those that compile at run time, or the others. Gives what is left of the allowance.
   Clock::duration BuildAll(std::vector<Trial>& trials, bool compiling, Clock::duration allowance);
-  void TimeAll(std::vector<Trial>& trials, Clock::duration allowance);
+  /// Gives the time that it had the device for.
+  Clock::duration TimeAll(std::vector<Trial>& trials, Clock::duration allowance);
 
   /// Each leaves the trial alone if it is out already, and says whether it is still in.
   bool Admit(Trial& trial);

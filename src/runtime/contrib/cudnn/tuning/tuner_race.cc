@@ -1,6 +1,7 @@
 // The part of the tuner that builds candidates side by side and times them.
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "plan/report_json.h"
 #include "plan/timing_turn.h"
@@ -74,13 +75,15 @@ void Tuner::Race(std::vector<Trial> trials) {
   Interleave(trials);
   TakeOverEarlierResults(trials);
   Clock::duration to_build = budget / 2;
+  Clock::duration to_time = budget / 2;
   for (const bool compiling : {false, true}) {
     const int built = plans_built_;
     if (compiling) DropHopelessCompilations(trials);
     to_build = BuildAll(trials, compiling, to_build);
     const auto competes = [](const Trial& trial) { return trial.plan || TimeOf(trial) < kNever; };
     if (plans_built_ > built && std::count_if(trials.begin(), trials.end(), competes) > 1) {
-      TimeAll(trials, budget / 2 + std::max(to_build, Clock::duration()));
+      to_time -= TimeAll(trials, to_time + std::max(to_build, Clock::duration()));
+      if (to_time < Clock::duration()) to_build += std::exchange(to_time, {});
     }
   }
   Rank(trials);
@@ -151,16 +154,17 @@ Tuner::Clock::duration Tuner::BuildAll(std::vector<Trial>& trials, bool compilin
   return left();
 }
 
-void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
+Tuner::Clock::duration Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
   const FileLock turn = TakeTurnToTime(*platform_.device);
   const auto profiler = platform_.device->OpenProfiler();
-  const Clock::time_point deadline = Clock::now() + allowance;
+  const Clock::time_point start = Clock::now();
+  const Clock::time_point deadline = start + allowance;
   std::optional<Stopwatch> stopwatch;
   try {
     stopwatch.emplace(*profiler, problem_);
   } catch (const OutOfMemory&) {
     short_of_memory_ = true;
-    return;
+    return {};
   }
 
   double best = kNever;
@@ -208,6 +212,7 @@ void Tuner::TimeAll(std::vector<Trial>& trials, Clock::duration allowance) {
       });
     }
   }
+  return Clock::now() - start;
 }
 
 }  // namespace tvm_cudnn
