@@ -13,7 +13,7 @@ NARROWEST = 64
 
 
 def int8_onnx(network, sample):
-    """As ONNX Runtime's quantizer writes it, with a scale for each filter. The batch is symbolic."""
+    """As ONNX Runtime's quantizer writes it, with a scale for each filter, for any batch."""
     import onnx
     from onnxruntime import quantization
 
@@ -46,7 +46,7 @@ class Float8Conv(nn.Module):
 
 
 def with_float8(network, sample):
-    """A copy with FP8 in its wide 3x3 layers. One after an upsampling gains more by folding that."""
+    """A copy with FP8 in its wide 3x3 layers, but for those that fold an upsampling."""
     network, largest = copy.deepcopy(network), {}
 
     def note(layer, inputs):

@@ -318,7 +318,9 @@ TEST_F(MemoryPressureTest, APreparedFilterStepsDownFromItsOwnStoredPlan) {
 }
 
 TEST_F(MemoryPressureTest, TuningPassesOverPlansThatDoNotFit) {
-  const ScopedSettings quick(SettingValues{{"runtime_fusion", "false"}});
+  // With no rival, cuDNN's list is timed to its end, where the largest workspaces are.
+  const ScopedSettings alone(
+      {{"runtime_fusion", "false"}, {"backends", "graph"}, {"rewrites", "false"}});
   Explain(Problem::Parse("n=2 c=8 k=8 size=64x64 filter=3x3"), kGpu);  // Creates the handles.
   ASSERT_TRUE(ScratchCanBeReleased());
   TakeAllBut(352 * kMiB);

@@ -51,7 +51,7 @@ def obstacle(conv: relax.Call) -> str | None:
 
 
 def sums_bytes(product: relax.Call, output_axis: int) -> bool:
-    """Whether it adds products of FP8 into float32, or of 8-bit integers with no overflow of int32."""
+    """Whether it sums FP8 into float32, or 8-bit integers into an int32 that cannot overflow."""
     x, w, y = map(compat.dtype_of, (*product.args, product))
     shape = compat.extents_of(product.args[1])
     if compat.FLOAT8 in (x, w):

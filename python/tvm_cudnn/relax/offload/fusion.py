@@ -70,7 +70,7 @@ def _grow(
     found: Blocks,
     taken: set[relax.Var],
 ) -> Iterator[Fusion]:
-    """Extends it, and gives a copy wherever 8-bit sums are rounded: the last is the one to store."""
+    """Extends it, and gives a copy wherever 8-bit sums are rounded. The last is stored."""
     while True:
         y = fusion.variables[-1]
         later = readers.get(y)
