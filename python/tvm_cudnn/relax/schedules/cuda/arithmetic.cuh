@@ -28,7 +28,8 @@ struct Float8 {
     const float size = fminf(fabsf(value), 448);
     const unsigned exponent = __float_as_uint(fmaxf(size, 0x1p-6F)) >> 23;
     const unsigned steps = __float_as_uint(size + __uint_as_float((exponent + 20) << 23)) & 31;
-    bits = value != value ? 0x7F : __float_as_uint(value) >> 31 << 7 | ((exponent - 121) * 8 + steps);
+    bits =
+        value != value ? 0x7F : __float_as_uint(value) >> 31 << 7 | ((exponent - 121) * 8 + steps);
 #endif
   }
   __device__ explicit operator float() const {

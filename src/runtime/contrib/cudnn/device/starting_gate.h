@@ -4,8 +4,8 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
-#include <cstdint>
 #include <chrono>
+#include <cstdint>
 
 namespace tvm_cudnn {
 
