@@ -128,6 +128,7 @@ void ReadPad(Problem& p, std::string_view text) {
 
 std::string WritePad(const Problem& p) {
   std::vector<std::string> axes;
+  axes.reserve(p.pad_before.size());
   for (size_t axis = 0; axis < p.pad_before.size(); ++axis) {
     axes.push_back(SidesText(p.pad_before[axis], p.pad_after.at(axis)));
   }

@@ -161,7 +161,7 @@ void CheckPrologueAndStatistics(const Problem& p) {
   if (p.norm == Norm::kNone && p.epsilon != Problem().epsilon) {
     throw ValueError("epsilon needs a norm");
   }
-  if (!(p.epsilon >= std::numeric_limits<float>::min() && p.epsilon <= 1)) {
+  if (std::isnan(p.epsilon) || p.epsilon < std::numeric_limits<float>::min() || p.epsilon > 1) {
     throw ValueError("epsilon must be from 1.2e-38 to 1");
   }
   const bool has_statistics = p.statistics != Statistics::kNone;

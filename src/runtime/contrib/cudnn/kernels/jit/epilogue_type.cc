@@ -24,7 +24,7 @@ std::optional<std::string> TakeTable(const FlatEpilogue& epilogue, int& first) {
   for (int i = first + 1; i < epilogue.step_count && !steps.at(i).has_operand; ++i) {
     has_curve = has_curve || InfoOf(steps.at(i).kind).shape == StepInfo::kCurve;
     const bool is_end = i + 1 == epilogue.step_count;
-    if (!has_curve || !(is_end || steps.at(i).kind == StepKind::kQuantize)) continue;
+    if (!has_curve || (!is_end && steps.at(i).kind != StepKind::kQuantize)) continue;
     last = i;
     lowest = is_end ? RoundTo(epilogue.out_dtype, -128) : -steps.at(i).value;
   }
