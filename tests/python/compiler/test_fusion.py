@@ -201,3 +201,15 @@ def test_a_convolution_does_not_move_past_an_in_place_operation():
     assert "call_tir_inplace" in operations(mod)
     _, got = run(offload(mod), X, W)
     assert reference.relative_error(got, 2 * Y) < 1e-3
+
+
+def test_an_item_of_a_tuple_may_follow_an_activation():
+    def body(x, w, pair):
+        halves = emit(op.split(pair, 2))
+        return emit(relu(conv(x, w))) + halves[1]
+
+    pair = np.concatenate([X, RESIDUAL])
+    expected = ["split", "plugin:relu+residual"]
+    mod = offload(graph(body, X, W, pair))
+    assert sorted(operations(mod)) == sorted(expected)
+    assert reference.relative_error(run(mod, X, W, pair), relu(Y) + RESIDUAL) < 1e-6

@@ -40,7 +40,7 @@ def compound_step(
     known, unread = {hash(x): activations.SAMPLES}, uses[x]
     for length, binding in enumerate(bindings, 1):
         call = binding.value
-        if not compat.operator_of(call) or not _keeps(call, x):
+        if not isinstance(call, relax.Call) or not compat.operator_of(call) or not _keeps(call, x):
             break
         operands = [known.get(hash(arg), compat.number_of(arg)) for arg in call.args]
         given = [operand for operand in operands if operand is not None]
