@@ -14,7 +14,7 @@ IMAGE_SHAPE = (1, 3, 32, 32)
 
 
 def network() -> tvm.IRModule:
-    """A graph with seeded weights. from_exported_program or from_onnx gives you one of your own."""
+    """A graph with seeded weights. from_pytorch or from_onnx gives you one of your own."""
     rng = np.random.default_rng(0)
 
     def weights(*shape: int) -> relax.Expr:
@@ -42,16 +42,17 @@ def main() -> None:
     arguments = parser.parse_args()
 
     mod = to_float16(network())
-    report = offload_report(mod)
-    print(report)
     if arguments.device == "cpu":
+        report = offload_report(mod)
         executable = tvm.compile(OffloadConvolutions()(mod), "llvm")
     else:
         # Keeps TVM's own kernels as source, even if this machine has a GPU.
         os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"
         target = tvm.target.Target({"kind": "cuda", "arch": arguments.arch, "libs": ["cudnn"]})
-        with tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
+        with target, tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
+            report = offload_report(mod)
             executable = tvm.compile(mod, target)
+    print(report)
     arguments.folder.mkdir(parents=True, exist_ok=True)
     executable.export_library(str(arguments.folder / "model.so"))
     (arguments.folder / "workload.txt").write_text(report.workload())

@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -112,11 +112,7 @@ class Folder:
         return layers
 
     def workload(self, symbols: Mapping[str, int]) -> str:
-        names: dict[_core.Problem, list[str]] = {}
-        for name, problem in self.layers(symbols):
-            if problem is not None:
-                names.setdefault(problem, []).append(re.sub(r"[^\w.]", "_", name))
-        return "".join(f"name={n[0]} count={len(n)} {problem}\n" for problem, n in names.items())
+        return workload_text(self.layers(symbols))
 
     def share_plans(self) -> None:
         """A store keeps its entries private, but these are for all who may read the model."""
@@ -124,6 +120,15 @@ class Folder:
         for entry in (self.path / PLANS).glob("*.json"):
             if entry.stat().st_uid == os.geteuid():
                 entry.chmod(mode)
+
+
+def workload_text(layers: Iterable[Layer]) -> str:
+    """A workload file with each distinct problem of these layers, under its first name."""
+    names: dict[str, list[str]] = {}
+    for name, problem in layers:
+        if problem is not None:
+            names.setdefault(str(problem), []).append(re.sub(r"[^\w.]", "_", name))
+    return "".join(f"name={n[0]} count={len(n)} {problem}\n" for problem, n in names.items())
 
 
 def _evaluate(formula: Any, symbols: Mapping[str, int]) -> int:

@@ -16,7 +16,11 @@ from tvm_cudnn.cli.common import setting_flags
 
 def _shared_flags() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: the first GPU, if any)")
+    parser.add_argument(
+        "--device",
+        help="cpu, cuda or cuda:N (default: cuda for compile, a folder's own, or else the first"
+        " GPU, if any)",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     group = parser.add_argument_group("settings, each also TVM_CUDNN_<NAME> in the environment")
     for setting in _core.describe_settings():

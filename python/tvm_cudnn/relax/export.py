@@ -29,7 +29,7 @@ def write(model: ModelFile, folder: Path, device: str, dtype: str | None, arch: 
     if not re.fullmatch(r"sm_(75|[89]\d|1\d\d)", arch):
         raise ValueError(f"the architecture must be sm_75 or later, such as sm_90, not {arch!r}")
     module = _CONVERSIONS[dtype](model.module) if dtype else model.module
-    with _target(device, arch):
+    with target_for(device, arch):
         main, report = module["main"], offload_report(module)
     library = _export(module, folder, device, arch)
     count = len(main.ret_ty.fields) if isinstance(main.ret_ty, relax.TupleType) else 1
@@ -69,7 +69,7 @@ def _kernels_as_source() -> Iterator[None]:
         os.environ.update({} if before is None else {name: before})
 
 
-def _target(device: str, arch: str) -> tvm.target.Target:
+def target_for(device: str, arch: str) -> tvm.target.Target:
     cuda = {"kind": "cuda", "arch": arch, "libs": ["cudnn"]}
     return tvm.target.Target("llvm" if device == "cpu" else cuda)
 
@@ -78,7 +78,7 @@ def compiled(module: tvm.IRModule, device: str, arch: str) -> Any:
     """The executable, with its convolutions in the plugin on either device."""
     if device == "cpu":
         return tvm.compile(ChoosePlansFirst()(OffloadConvolutions()(module)), "llvm")
-    target = _target(device, arch)
+    target = target_for(device, arch)
     with target, tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
         return tvm.compile(module, target)
 

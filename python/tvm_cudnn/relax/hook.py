@@ -13,7 +13,7 @@ import tvm
 from tvm.relax.backend import cuda
 
 from tvm_cudnn.relax.ir import compat, convolution
-from tvm_cudnn.relax.ir.blocks import blocks_of, functions_of
+from tvm_cudnn.relax.ir.blocks import functions_of, values_of
 from tvm_cudnn.relax.offload.first_call import ChoosePlansFirst
 from tvm_cudnn.relax.offload.leftovers import lowered
 from tvm_cudnn.relax.offload.transform import OffloadConvolutions, runs
@@ -59,12 +59,8 @@ def _selects_plugin(target: tvm.target.Target) -> bool:
 
 
 def _has_convolutions(mod: tvm.IRModule) -> bool:
-    return bool(lowered(mod)) or any(
-        convolution.is_convolution(binding.value) and not block.claim
-        for _, function in functions_of(mod)
-        for block in blocks_of(function).blocks
-        for binding in block.bindings
-    )
+    values = (value for _, function in functions_of(mod) for value in values_of(function))
+    return bool(lowered(mod)) or any(map(convolution.is_convolution, values))
 
 
 def _watched(original: Callable[..., Any]) -> Callable[..., Any]:

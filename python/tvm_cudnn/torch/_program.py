@@ -54,13 +54,14 @@ class Program:
             raise ValueError("it draws random numbers, which must follow PyTorch's seed")
         module = from_pytorch(exported)
         self._names = list(map(compat.name_of, module["main"].params))
-        self._report = offload_report(module)
         # Of float32, so that PyTorch's flag for TF32 applies whatever the inputs' types are.
         self._token = torch.empty(0, dtype=torch.float32, device=device)
         arch = ""
         if device.type == "cuda":
             runtime.prepare_cuda()
             arch = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
+        with export.target_for(device.type, arch):
+            self._report = offload_report(module)
         with torch.cuda.device(device if arch else -1):
             self._machine = tvm.relax.VirtualMachine(
                 export.compiled(module, device.type, arch),

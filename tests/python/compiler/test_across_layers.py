@@ -10,6 +10,8 @@ from graphs import batch_norm, cuda_target, emit, graph, random, run, run_on, we
 from tvm import relax
 from tvm.relax import op
 
+import tvm_cudnn
+from tvm_cudnn import cli
 from tvm_cudnn.relax import OffloadConvolutions, offload_report, to_float16
 
 DEVICES = pytest.mark.parametrize(
@@ -213,3 +215,26 @@ def test_other_gpus_keep_their_generated_kernels():
     mod = to_float16(model(excited, *random((2, 3, 96, 96))))
     with cuda_target("cudnn", arch="sm_80"):
         assert fusions_in(mod) == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("block", "size"),
+    [
+        (shuffle([0, 1, 4, 2, 5, 3]), 10),
+        (repeating_pads, 48),
+        (dense_block, 48),
+        (excited, 96),
+    ],
+)
+def test_a_workload_made_outside_a_target_serves_other_gpus(block, size, tmp_path):
+    (x,) = random((2, 3, size, size))
+    mod = to_float16(model(block, x))
+    (tmp_path / "workload.txt").write_text(offload_report(mod).workload())
+    with cuda_target("cudnn", arch="sm_80"):
+        older = OffloadConvolutions()(mod)
+    with tvm_cudnn.settings(plan_dir=tmp_path / "plans"):
+        assert cli.main(["tune", str(tmp_path / "workload.txt"), "--device", "cpu"]) == 0
+        with tvm_cudnn.settings(plan_store="require"):
+            got = run(older, x)
+    want = run(model(block, x), x)
+    np.testing.assert_allclose(got, want, rtol=0, atol=5e-3 * np.abs(want).max(), equal_nan=False)

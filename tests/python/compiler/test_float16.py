@@ -198,3 +198,33 @@ def test_linear_attention_may_pass_the_range_of_float16():
     x = random((1, 4, 16, 16))[0] * 100
     mod = graph(body, x)
     assert_same_results(offload(to_float16(mod)), mod, x, tolerance=1e-2)
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        lambda y, x: op.nn.relu(y) * relax.const(0.5, "float16") + x,
+        lambda y, x: y.astype("float16") + relax.const(np.full((4, 1, 1), 0.25), "float16"),
+    ],
+)
+@pytest.mark.parametrize("sums", ["float16", "float32"])
+def test_a_model_in_float16_keeps_its_types(tail, sums):
+    def body(x):
+        y = op.nn.conv2d(x, weight(4, 4, 3, 3, dtype="float16"), padding=1, out_dtype=sums)
+        return tail(emit(y.astype("float16")), x)
+
+    (x,) = random((2, 4, 5, 5), dtype="float16")
+    mod = graph(body, x)
+    assert_same_results(offload(to_float16(mod)), mod, x, tolerance=5e-3)
+
+
+def test_converting_twice_is_converting_once():
+    def body(x):
+        y = op.nn.conv2d(x, weight(4, 4, 3, 3), padding=1) + weight(4, 1, 1) * relax.const(0.1)
+        return op.nn.conv2d(op.nn.relu(y) * relax.const(0.5) + x, weight(4, 4, 1, 1))
+
+    (x,) = random((2, 4, 5, 5))
+    mod = graph(body, x)
+    once, twice = offload(to_float16(mod)), offload(to_float16(to_float16(mod)))
+    assert operations(twice) == operations(once)
+    assert_same_results(twice, mod, x, tolerance=5e-3)

@@ -11,11 +11,13 @@ import tvm
 from graphs import (
     assert_same_results,
     batch_norm,
+    compile_for_cuda,
     emit,
     graph,
     inner_operations,
     offload,
     operations,
+    plugin_calls,
     random,
     run,
     weight,
@@ -247,3 +249,17 @@ def test_a_transposed_convolution_takes_every_attribute_and_an_epilogue(layout, 
     mod = offload(graph(body, *arrays))
     assert inner_operations(mod) == ["plugin:bias+relu" if constant else "plugin:scale+bias+relu"]
     assert reference.relative_error(run(mod, *arrays), want) < 1e-6
+
+
+@pytest.mark.parametrize("batch", [2, tvm.tirx.Var("m", "int64")])
+def test_a_cast_that_makes_two_batches_agree_is_kept(batch):
+    symbolic = relax.TensorType((tvm.tirx.Var("n", "int64"), 4, 5, 5), "float32")
+
+    def body(x, other):
+        y = emit(op.nn.relu(op.nn.conv2d(x, weight(4, 4, 3, 3), padding=1)))
+        y = relax.BlockBuilder.current().match_cast(y, symbolic)
+        return y + op.nn.conv2d(other, weight(4, 4, 1, 1))
+
+    mod = graph(body, relax.TensorType((batch, 4, 5, 5), "float32"), symbolic)
+    assert_same_results(offload(mod), mod, *random((2, 4, 5, 5), (2, 4, 5, 5)))
+    assert plugin_calls(compile_for_cuda(mod)) == 2

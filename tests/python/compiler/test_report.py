@@ -5,7 +5,7 @@ import pytest
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import batch_norm, emit, graph, offload, random, run, weight
+from graphs import batch_norm, cuda_target, emit, graph, offload, random, run, weight
 from tvm import relax
 from tvm.relax import op
 
@@ -92,3 +92,19 @@ def test_the_report_has_each_other_kernel_and_each_change_of_layout():
 def test_wrong_sizes_are_named(sizes, complaint):
     with pytest.raises(ValueError, match=complaint):
         offload_report(SYMBOLIC).workload(**sizes)
+
+
+def test_the_other_kernels_are_those_of_the_target():
+    def body(x):
+        def layer(x, k, seed):
+            w = weight(k, 3, 3, int(x.ty.shape[3]), seed=seed, dtype="float16")
+            return emit(op.nn.conv2d(x, w, padding=1, data_layout="NHWC", kernel_layout="OHWI"))
+
+        return layer(emit(op.concat([layer(x, 32, 0), layer(x, 32, 1)], 3)), 16, 2)
+
+    mod, reports = graph(body, relax.TensorType((2, 9, 9, 16), "float16")), {}
+    for arch in "sm_80", "sm_90":
+        with cuda_target("cudnn", arch=arch):
+            reports[arch] = offload_report(mod)
+    assert [kernel.results for kernel in reports["sm_80"].kernels] == [("float16[2, 9, 9, 64]",)]
+    assert reports["sm_90"].kernels == offload_report(mod).kernels == []

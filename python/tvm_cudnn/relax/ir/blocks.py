@@ -1,7 +1,6 @@
 """One walk over a Relax function: its binding blocks, and how often each variable is read."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import tvm
@@ -27,9 +26,6 @@ class Blocks:
     blocks: list[Block] = field(default_factory=list)
     uses: Counter[relax.Var] = field(default_factory=Counter)
 
-    def unclaimed_values(self) -> Iterator[relax.Expr]:
-        return (b.value for block in self.blocks if not block.claim for b in block.bindings)
-
 
 def blocks_of(function: relax.Function) -> Blocks:
     """Covers the branches and local functions inside `function` too."""
@@ -43,11 +39,28 @@ def functions_of(mod: tvm.IRModule) -> list[tuple[relax.GlobalVar, relax.Functio
     return [(name, f) for name, f in mod.functions_items() if isinstance(f, relax.Function)]
 
 
+def values_of(function: relax.Function) -> list[relax.Expr]:
+    """Those that no other pass has claimed."""
+    blocks = (block for block in blocks_of(function).blocks if not block.claim)
+    return [binding.value for block in blocks for binding in block.bindings]
+
+
+def inputs_and_weights(function: relax.Function) -> tuple[list[relax.Var], list[relax.Var]]:
+    params = list(function.params)
+    first_weight = int(function.attrs.get("num_input", len(params)))
+    return params[:first_weight], params[first_weight:]
+
+
 def claim_on(function: relax.Function) -> str | None:
     for mark in _CLAIMS:
         if mark in function.attrs:
             return f"it is inside a function marked {mark}, which another pass owns"
     return None
+
+
+def may_write(function: relax.Function) -> bool:
+    """If so, no read may move, and no copy may become an alias."""
+    return any(map(may_write_a_tensor, values_of(function)))
 
 
 def may_write_a_tensor(value: relax.Expr) -> bool:

@@ -13,7 +13,7 @@ import tvm_ffi
 from tvm import relax
 
 from tvm_cudnn.relax.ir import compat
-from tvm_cudnn.relax.ir.blocks import blocks_of, claim_on
+from tvm_cudnn.relax.ir.blocks import blocks_of, claim_on, inputs_and_weights
 
 Replace: TypeAlias = Callable[["Graph", relax.Expr], relax.Expr | None]
 
@@ -35,8 +35,31 @@ def sweep(mod: tvm.IRModule, function: relax.Function, rules: Sequence[Rule]) ->
 
 def tidy(function: relax.Function) -> relax.Function:
     """Removes aliases and values that nothing reads."""
-    alone = relax.transform.CanonicalizeBindings()(tvm.IRModule({"function": function}))
-    return relax.analysis.remove_all_unused(_without_unread(alone["function"]))
+    if not _equates_extents(function):
+        alone = tvm.IRModule({"function": function})
+        function = relax.transform.CanonicalizeBindings()(alone)["function"]
+    return relax.analysis.remove_all_unused(_without_unread(function))
+
+
+def _equates_extents(function: relax.Function) -> bool:
+    """Whether a match_cast checks a known extent against a symbol that is already in use.
+
+    CanonicalizeBindings drops that check, and operands that it made agree then no longer do.
+    """
+    bindings = (each for block in function.body.blocks for each in block.bindings)
+    used = {extent for x in function.params for extent in _symbolic_axes(x).values()}
+    for cast in (each for each in bindings if isinstance(each, relax.MatchCast)):
+        for axis, symbol in _symbolic_axes(cast.var).items():
+            is_known = symbol in used and compat.has_shape(cast.value)
+            if is_known and not compat.provably_equal(compat.extents_of(cast.value)[axis], symbol):
+                return True
+            used.add(symbol)
+    return False
+
+
+def _symbolic_axes(x: relax.Var) -> dict[int, relax.Var]:
+    extents = compat.extents_of(x) if compat.has_shape(x) else []
+    return {axis: extent for axis, extent in enumerate(extents) if isinstance(extent, relax.Var)}
 
 
 def _without_unread(function: relax.Function) -> relax.Function:
@@ -75,8 +98,7 @@ class Graph:
         self._builder = builder
         self._rules = rules
         self._inputs = set(function.params)
-        first_weight = int(function.attrs.get("num_input", len(function.params)))
-        self._weights = set(list(function.params)[first_weight:])
+        self._weights = set(inputs_and_weights(function)[1])
         self.start_block()
 
     def start_block(self) -> None:

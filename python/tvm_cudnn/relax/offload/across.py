@@ -4,20 +4,20 @@ import tvm
 from tvm import relax
 
 from tvm_cudnn.relax.ir import compat
-from tvm_cudnn.relax.ir.blocks import blocks_of, claim_on
+from tvm_cudnn.relax.ir.blocks import blocks_of, claim_on, may_write
 from tvm_cudnn.relax.ir.rewriter import sweep, tidy
 from tvm_cudnn.relax.offload import chains, moments, prologues, resampling
 from tvm_cudnn.relax.offload.layers import Block
-from tvm_cudnn.relax.rules import constants, order, views
+from tvm_cudnn.relax.rules import constants, views
 
 
 def fuse_across_layers(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
-    if claim_on(function) or order.may_write(function):
+    if claim_on(function) or may_write(function):
         return function
     # Only Hopper's kernels apply a prologue as they load. Elsewhere a generated kernel is as good.
-    edits = [moments.take_statistics, resampling.take_resampling, prologues.take_prologues] * (
-        compat.current_architecture() in (0, 90)
-    )
+    edits = [moments.take_statistics, resampling.take_resampling, prologues.take_prologues]
+    if compat.current_architecture() not in (0, 90):
+        edits = [resampling.take_steps_after_shuffles]
     uses, blocks, has_changed = blocks_of(function).uses, [], False
     for each in function.body.blocks:
         if isinstance(each, relax.DataflowBlock):

@@ -21,7 +21,7 @@ def link_chains(block: Block) -> None:
             continue
         members = [*before.earlier, before]
         # The call runs where its last member stood, so no other reader may come sooner.
-        stored = (each for each in members if block.uses[each.y] > 1 or each.statistics is not None)
+        stored = (each for each in members if block.uses[each.y] > 1)
         own = {each.y for each in members}
         others = (var for each in stored for var in block.readers(each.y) if var not in own)
         if any(places[var] < places[layer.y] for var in others):

@@ -37,8 +37,8 @@ class Kernel:
         return f"{self.function}: {printable(self.layer)}: {work} ({', '.join(notes)})"
 
 
-def kernels_in(offloaded: tvm.IRModule) -> Iterator[Kernel]:
-    target = tvm.target.Target({"kind": "cuda", "arch": "sm_90"})
+def kernels_in(offloaded: tvm.IRModule, architecture: int) -> Iterator[Kernel]:
+    target = tvm.target.Target({"kind": "cuda", "arch": f"sm_{architecture}"})
     passes = hook.with_schedules(pipeline.legalize_passes(target))
     with target, warnings.catch_warnings():
         warnings.simplefilter("ignore", SlowScheduleWarning)

@@ -1,7 +1,6 @@
 """What the plugin takes from a module, what it leaves, and the workload that results."""
 
 import functools
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -10,9 +9,10 @@ import tvm
 from tvm import relax
 
 from tvm_cudnn import _core
+from tvm_cudnn._folder import workload_text
 from tvm_cudnn._text import printable
 from tvm_cudnn.relax.ir import compat
-from tvm_cudnn.relax.ir.blocks import functions_of
+from tvm_cudnn.relax.ir.blocks import functions_of, inputs_and_weights
 from tvm_cudnn.relax.offload.calls import OffloadedCall, calls_in
 from tvm_cudnn.relax.offload.kernels import Kernel, kernels_in
 from tvm_cudnn.relax.offload.leftovers import Leftover, left_to_tvm
@@ -26,6 +26,7 @@ class OffloadReport:
     left_to_tvm: list[Leftover]
     _inputs: list[relax.Var] = field(repr=False, compare=False)
     _module: tvm.IRModule = field(default_factory=tvm.IRModule, repr=False, compare=False)
+    _architecture: int = field(default=90, repr=False, compare=False)
 
     @functools.cached_property
     def calls(self) -> list[OffloadedCall]:
@@ -35,7 +36,7 @@ class OffloadReport:
     @functools.cached_property
     def kernels(self) -> list[Kernel]:
         """All that a GPU runs beside the convolutions, in order."""
-        return list(kernels_in(self._module))
+        return list(kernels_in(self._module, self._architecture))
 
     @property
     def layout_changes(self) -> list[Kernel]:
@@ -54,7 +55,7 @@ class OffloadReport:
         inputs that hold them (`x=(32, 3, 224, 224)`).
         """
         values = self._values(sizes)
-        by_problem: dict[str, list[OffloadedCall]] = {}
+        layers = []
         for call in self.calls:
             if missing := sorted(call.symbols() - set(values)):
                 raise ValueError(
@@ -62,11 +63,9 @@ class OffloadReport:
                     " each input that holds them"
                 )
             text = call.problem(lambda extent: compat.substitute(extent, values))
-            by_problem.setdefault(str(_core.Problem.parse(text)), []).append(call)
-        return "".join(
-            f"name={_name(calls[0])} count={len(calls)} {problem}\n"
-            for problem, calls in by_problem.items()
-        )
+            name = f"{call.function}.{call.members[0].variable}"
+            layers.append((name, _core.Problem.parse(text)))
+        return workload_text(layers)
 
     def __str__(self) -> str:
         lines = [f"Offloaded: {len(self.offloaded)}", *(f"  {call}" for call in self.offloaded)]
@@ -103,18 +102,20 @@ class OffloadReport:
 
 
 def offload_report(mod: tvm.IRModule) -> OffloadReport:
-    """Describes `mod` as OffloadConvolutions leaves it. Call it before or after that pass."""
+    """Describes `mod` as OffloadConvolutions leaves it. Call it before or after that pass.
+
+    It is for the architecture of the enclosing `with target:` block, or else for sm_90.
+    """
     inputs = [
         var
         for _, function in functions_of(mod)
-        for var in list(function.params)[
-            : int(function.attrs.get("num_input", len(function.params)))
-        ]
+        for var in inputs_and_weights(function)[0]
         if compat.has_shape(var)
     ]
     offloaded = OffloadConvolutions()(mod)
     members = [member for call in calls_in(offloaded) for member in call.members]
-    return OffloadReport(members, left_to_tvm(mod), inputs, offloaded)
+    architecture = compat.current_architecture() or 90
+    return OffloadReport(members, left_to_tvm(mod), inputs, offloaded, architecture)
 
 
 def _match(name: str, shape: list[compat.Extent], sizes: Sequence[int]) -> list[tuple[str, int]]:
@@ -129,7 +130,3 @@ def _checked(name: str, size: object) -> int:
     if not isinstance(size, Integral) or int(size) < 1:
         raise ValueError(f"an extent must be a positive integer, but {name} has {size!r}")
     return int(size)
-
-
-def _name(call: OffloadedCall) -> str:
-    return re.sub(r"[^\w.]", "_", f"{call.function}.{call.members[0].variable}")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from tvm import relax
@@ -17,15 +18,36 @@ _FEWEST_POOLED = 2**21  # Tiles overlap, which pays only once memory is the limi
 _PROBES = 4096
 
 
+class _Shuffle(NamedTuple):
+    path: list[relax.Var]
+    epilogue: str  # The layer's, and then the activations on the path.
+    factors: list[int]
+    order: compat.Array
+
+
 def take_resampling(block: Block) -> None:
+    for layer, path in _candidates(block):
+        if not _take_pool(block, layer, path[0]) and (shuffle := _shuffle_in(block, layer, path)):
+            _take_shuffle(block, layer, shuffle)
+
+
+def take_steps_after_shuffles(block: Block) -> None:
+    """In place of `take_resampling`, so that its workload holds these layers' plans too."""
+    for layer, path in _candidates(block):
+        if shuffle := _shuffle_in(block, layer, path):
+            for var in (var for var in shuffle.path if _step(block, var)):
+                layer.spec["epilogue"] = shuffle.epilogue
+                block.redefine(var, block.values[var].args[0])
+
+
+def _candidates(block: Block) -> Iterator[tuple[Layer, list[relax.Var]]]:
     for layer in [*block.layers.values()]:
         types = {compat.dtype_of(each) for each in (layer.inputs[0], layer.y)}
         is_plain = layer.statistics is None and "residual" not in layer.spec.get("epilogue", "")
         is_dense = layer.callee == convolution.FORWARD and layer.spec.get("groups", "1") == "1"
-        if is_plain and is_dense and types <= {*compat.HALF_TYPES}:
-            path = [*_path_from(block, layer.y)]
-            if path and not _take_pool(block, layer, path[0]):
-                _take_shuffle(block, layer, path)
+        is_half = types <= {*compat.HALF_TYPES}
+        if is_plain and is_dense and is_half and (path := [*_path_from(block, layer.y)]):
+            yield layer, path
 
 
 def _path_from(block: Block, var: relax.Var) -> Iterator[relax.Var]:
@@ -71,7 +93,7 @@ def _take_pool(block: Block, layer: Layer, var: relax.Var) -> bool:
     return True
 
 
-def _take_shuffle(block: Block, layer: Layer, path: list[relax.Var]) -> None:
+def _shuffle_in(block: Block, layer: Layer, path: list[relax.Var]) -> _Shuffle | None:
     """Only where a kernel would do nothing else. Any other reader takes it as index arithmetic."""
     while path and block.producer(path[-1], "reshape", "permute_dims") is None:
         if _step(block, path[-1]):
@@ -82,22 +104,25 @@ def _take_shuffle(block: Block, layer: Layer, path: list[relax.Var]) -> None:
         or not all(map(is_fixed, path))
         or not all(map(compat.is_constant, layer.inputs[1:]))
     ):
-        return
+        return None
     readers = block.readers(path[-1])
     if not any(var in block.layers or block.producer(var, "concat") is not None for var in readers):
-        return
-    steps = [*filter(None, (layer.spec.get("epilogue"), *(_step(block, var) for var in path)))]
+        return None
+    steps = (layer.spec.get("epilogue"), *(_step(block, var) for var in path))
+    epilogue = "+".join(filter(None, steps))
     found = _as_shuffle(compat.extents_of(layer.y), [block.values[var] for var in path])
-    if found is None or "+".join(steps).count("+") >= MOST_STEPS:
-        return
-    factors, order = found
+    return _Shuffle(path, epilogue, *found) if found and epilogue.count("+") < MOST_STEPS else None
+
+
+def _take_shuffle(block: Block, layer: Layer, shuffle: _Shuffle) -> None:
+    path, epilogue, factors, order = shuffle
     x, w, *operands = layer.inputs
     arrays = [compat.array_of(w)[order], *(compat.array_of(each)[..., order] for each in operands)]
     types = map(compat.dtype_of, (w, *operands))
     layer.inputs = [x, *map(compat.constant, arrays, types)]
     layer.spec["shuffle"] = convolution.per_axis(factors)
-    if steps:
-        layer.spec["epilogue"] = "+".join(steps)
+    if epilogue:
+        layer.spec["epilogue"] = epilogue
     block.extend(layer, path[-1])
 
 

@@ -1,4 +1,4 @@
-"""Rewrites the functions whose lowering is wrong for negative, small or large arguments."""
+"""Rewrites the functions that TVM lowers wrongly for some arguments, or not at all."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -120,6 +120,16 @@ def position(graph: Graph, call: relax.Call) -> relax.Expr | None:
     return reshape(graph, first, compat.extents_of(call))
 
 
+@rule("dequantize")
+def from_float8(_graph: Graph, call: relax.Call) -> relax.Expr | None:
+    if compat.dtype_of(call.args[0]) != compat.FLOAT8:
+        return None
+    q, scale, zero = call.args
+    return op.astype(
+        quantization.spelled_out(q, scale, zero, call.attrs.axis), compat.dtype_of(call)
+    )
+
+
 def _number(value: float, like: relax.Expr) -> relax.Expr:
     return compat.constant(value, compat.dtype_of(like))
 
@@ -147,16 +157,6 @@ def _near_zero(
         series = op.multiply(u, op.add(series, _number(coefficient, u)))
     limit = float(compat.limits_of(dtype).eps) ** (1 / (len(coefficients) + 1))
     return op.where(op.less(op.abs(u), _number(limit, u)), series, elsewhere(u, _number(1, u)))
-
-
-@rule("dequantize")
-def from_float8(_graph: Graph, call: relax.Call) -> relax.Expr | None:
-    if compat.dtype_of(call.args[0]) != compat.FLOAT8:
-        return None
-    q, scale, zero = call.args
-    return op.astype(
-        quantization.spelled_out(q, scale, zero, call.attrs.axis), compat.dtype_of(call)
-    )
 
 
 def _beside(number: float, call: relax.Call) -> relax.Expr | None:

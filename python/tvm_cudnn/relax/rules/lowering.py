@@ -9,9 +9,9 @@ import tvm
 from tvm import relax
 
 from tvm_cudnn.relax.ir import compat
-from tvm_cudnn.relax.ir.blocks import functions_of
+from tvm_cudnn.relax.ir.blocks import functions_of, may_write, values_of
 from tvm_cudnn.relax.ir.rewriter import Rule, sweep
-from tvm_cudnn.relax.rules import constants, functions, norms, order, resize, statistics, views
+from tvm_cudnn.relax.rules import constants, functions, norms, resize, statistics, views
 
 # Each reads only its own operands, and leaves nothing that a second run would change.
 RULES: tuple[Rule, ...] = (
@@ -52,16 +52,16 @@ def for_any_target(mod: tvm.IRModule, function: relax.Function) -> relax.Functio
 
 
 def _has_float64(function: relax.Function) -> bool:
-    return any(compat.dtype_of(value) == "float64" for value in order.values_of(function))
+    return any(compat.dtype_of(value) == "float64" for value in values_of(function))
 
 
 def _lower(mod: tvm.IRModule, function: relax.Function, more: Sequence[Rule]) -> relax.Function:
-    rules, values = [*RULES, *more], order.values_of(function)
+    rules, values = [*RULES, *more], values_of(function)
     # `expm1` is the only rule for additions, and it needs an `exp`.
     names = {name for each in rules for name in each.ops} - {"add", "subtract"} | {"exp"}
     if not any(compat.operator_of(each) in names or statistics.is_square(each) for each in values):
         return function
-    if not order.may_write(function):
+    if not may_write(function):
         rules = [
             constants.fold,
             statistics.unrounded,

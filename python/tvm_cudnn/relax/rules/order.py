@@ -4,7 +4,7 @@ import tvm
 from tvm import relax
 
 from tvm_cudnn.relax.ir import compat, convolution
-from tvm_cudnn.relax.ir.blocks import blocks_of, may_write_a_tensor
+from tvm_cudnn.relax.ir.blocks import may_write, values_of
 from tvm_cudnn.relax.ir.rewriter import sweep, tidy
 from tvm_cudnn.relax.rules import (
     activations,
@@ -23,15 +23,6 @@ from tvm_cudnn.relax.rules import (
 )
 
 _BASE = (constants.fold, *views.RULES)
-
-
-def values_of(function: relax.Function) -> list[relax.Expr]:
-    return list(blocks_of(function).unclaimed_values())
-
-
-def may_write(function: relax.Function) -> bool:
-    """If so, no read may move, and no copy may become an alias."""
-    return any(map(may_write_a_tensor, values_of(function)))
 
 
 def simplify(mod: tvm.IRModule, function: relax.Function) -> relax.Function:

@@ -8,7 +8,7 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax.ir import compat, convolution, operators
-from tvm_cudnn.relax.ir.blocks import functions_of
+from tvm_cudnn.relax.ir.blocks import functions_of, may_write, values_of
 from tvm_cudnn.relax.ir.rewriter import Graph, Rule, sweep, tensors_of
 from tvm_cudnn.relax.rules import constants, order, views
 from tvm_cudnn.relax.rules.views import before_widening, cast
@@ -58,9 +58,9 @@ class _Narrowing:
         )
         result = mod.clone()
         for name, function in functions_of(mod):
-            if not any(compat.operator_of(each) in _PRODUCTS for each in order.values_of(function)):
+            if not any(compat.operator_of(each) in _PRODUCTS for each in values_of(function)):
                 continue
-            if order.may_write(function):
+            if may_write(function):
                 raise ValueError(
                     f"{name.name_hint} has an in-place or impure call, which may write to a tensor:"
                     f" apply to_{self._dtype} before the pass that adds it"
@@ -90,7 +90,8 @@ class _Narrowing:
         """Before their scale, they would overflow float16."""
         product = graph.producer(call.args[0], *_PRODUCTS)
         is_float8 = product is not None and compat.dtype_of(product.args[0]) == compat.FLOAT8
-        return self._rounded(graph, call) if is_float8 else None
+        is_single = compat.dtype_of(call) == "float32"
+        return self._rounded(graph, call) if is_float8 and is_single else None
 
     def _product_of_activations(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
         """Nothing keeps its sums in range, as in linear attention, so its result stays float32."""
@@ -101,6 +102,8 @@ class _Narrowing:
 
     def _tiny_addend(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
         """Rounding it loses no more than rounding the sum does."""
+        if compat.dtype_of(call) != "float32":
+            return None
         for a, b in (call.args, reversed(call.args)):
             if compat.is_constant(b) and self._is_a_product(graph, a) and _is_small(b):
                 return self._in_half(graph, call)

@@ -8,7 +8,7 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax.ir import compat, convolution, names, operators, quantization
-from tvm_cudnn.relax.ir.blocks import blocks_of
+from tvm_cudnn.relax.ir.blocks import values_of
 from tvm_cudnn.relax.ir.compat import Array
 from tvm_cudnn.relax.ir.quantization import Grid, grid_of
 from tvm_cudnn.relax.ir.rewriter import Graph, Rule, rule, sweep, tensors_of
@@ -29,7 +29,7 @@ _SELECTIONS = (
 
 def in_eight_bits(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
     """It leaves no `dequantize` of a constant, and notes the REASONS."""
-    values = blocks_of(function).unclaimed_values()
+    values = values_of(function)
     if REASONS in function.attrs or not any(map(_reads_eight_bits, values)):
         return function
     reasons: dict[str, str] = {}

@@ -19,7 +19,7 @@ from tvm_cudnn.relax.importers import build
 from tvm_cudnn.relax.importers.build import require
 from tvm_cudnn.relax.importers.onnx import arithmetic, networks, quantized, table, tensors  # noqa: F401
 from tvm_cudnn.relax.ir import compat, quantization
-from tvm_cudnn.relax.ir.blocks import blocks_of
+from tvm_cudnn.relax.ir.blocks import values_of
 
 _DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 7
@@ -65,7 +65,7 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
 
 
 def _has_eight_bit_operators(function: relax.Function) -> bool:
-    values = blocks_of(function).unclaimed_values()
+    values = values_of(function)
     return any(compat.operator_of(each) in quantization.OPS for each in values)
 
 
