@@ -12,6 +12,7 @@ from typing import Any
 import tvm
 from tvm.relax.backend import cuda
 
+from tvm_cudnn.relax import gathers
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import functions_of, values_of
 from tvm_cudnn.relax.offload.first_call import ChoosePlansFirst
@@ -43,6 +44,7 @@ def install() -> None:
     if not getattr(tvm.relax.build, _MARK, False):
         tvm.relax.build = _watched(tvm.relax.build)
     _quicken_stack_inspection()
+    gathers.install()
 
 
 def _quicken_stack_inspection() -> None:

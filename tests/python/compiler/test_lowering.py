@@ -1,11 +1,12 @@
 """What TVM's CUDA pipeline makes of an offloaded network."""
 
+import numpy as np
 import pytest
 
 pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import tvm
-from graphs import cuda_target, emit, graph, weight
+from graphs import cuda_target, emit, graph, random, run, weight
 from tvm import relax
 from tvm.relax import op
 
@@ -83,3 +84,13 @@ def test_a_symbolic_mean_that_is_broadcast_back_compiles(channels, axes):
     n, h, w = (tvm.tirx.Var(name, "int64") for name in "nhw")
     calls = calls_by_function(graph(body, relax.TensorType((n, 4, h, w), "float32")))
     assert "cudnn_mean" in kernels(calls["main"])
+
+
+@pytest.mark.parametrize(("index", "warns"), [([[3, 0], [1, 1]], False), ([[4, 0], [1, 1]], True)])
+def test_only_a_gather_that_may_leave_its_tensor_gets_tvms_warning(index, warns, capfd):
+    (x,) = random((2, 4, 3))
+    mod = graph(lambda x: op.take(x, relax.const(index, "int64"), -2), x)
+    lowered = relax.transform.LegalizeOps()(mod)
+    assert ("segfaults" in capfd.readouterr().err) == warns
+    if not warns:
+        np.testing.assert_array_equal(run(lowered, x), x.take(index, -2))
