@@ -74,14 +74,16 @@ class Folder:
         """The values that these inputs' shapes give the symbolic extents."""
         values: dict[str, int] = {}
         for name, shape in shapes.items():
-            wanted = self.input_named(name)
+            wanted, earlier = self.input_named(name), dict(values)
             fits = len(shape) == len(wanted.shape) and all(
                 isinstance(size, int)
                 and size == (own if isinstance(own, int) else values.setdefault(own, size))
                 for own, size in zip(wanted.shape, shape, strict=True)
             )
             if not fits:
-                known = "".join(f", {own} = {values[own]}" for own in values if own in wanted.shape)
+                known = "".join(
+                    f", {own} = {earlier[own]}" for own in earlier if own in wanted.shape
+                )
                 raise ValueError(f"input {wanted}{known} cannot have the shape {shape_text(shape)}")
         return values
 

@@ -39,8 +39,12 @@ def setting_flags(args: argparse.Namespace) -> dict[str, str]:
 
 
 def check_writable(flag: str, path: Path) -> None:
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise ValueError(f"{flag}: cannot write {path}")
+    if path.is_dir():
+        raise ValueError(f"{flag}: cannot write {path}, which is a folder")
+    if not os.access(path.parent, os.W_OK):
+        raise ValueError(
+            f"{flag}: cannot write {path}, since {path.parent} is not a writable folder"
+        )
 
 
 def refuse_a_model_file(path: str) -> None:

@@ -31,6 +31,8 @@ def _compile(args: argparse.Namespace) -> bool:
     kind = args.device.partition(":")[0]
     if kind not in ("cpu", "cuda"):
         raise ValueError(f"device must be cpu, cuda or cuda:N, not {args.device!r}")
+    if args.dtype not in (None, "float16", "bfloat16"):
+        raise ValueError(f"--dtype must be float16 or bfloat16, not {args.dtype!r}")
     _folder.check_replaceable(args.output)
     try:
         from tvm_cudnn.relax import export
@@ -132,9 +134,8 @@ def add_command(commands: Commands, shared: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
     parser.add_argument(
         "--dtype",
-        type=str.lower,
-        choices=["float16", "bfloat16"],
-        help="compute a float32 model in this type",
+        type=lambda text: text.strip().lower(),
+        help="compute a float32 model in float16 or bfloat16",
     )
     model_inputs.add_shape_flag(
         parser, "an input's shape; with commas, n,3,224,224, a name is symbolic"

@@ -35,6 +35,11 @@ def open_folder(args: argparse.Namespace, path: str) -> Folder:
     refuse_a_model_file(path)
     folder = Folder(path)
     args.device = folder.device_for(args.device)
+    if folder.device == "cuda" and (reason := _core.why_no_cuda()):
+        raise RuntimeError(
+            f"{path} needs a GPU, but none can be used: {reason}. For the CPU, compile it with"
+            " --device cpu"
+        )
     return folder
 
 
@@ -49,6 +54,8 @@ def layers_of(folder: Folder, shape_flags: Sequence[str]) -> list[_core.Layer]:
 def run(args: argparse.Namespace, folder: Folder) -> bool:
     if args.output:
         check_writable("--output", args.output)
+        if args.output.suffix.lower() == ".npy":
+            raise ValueError(f"--output writes an archive: name it .npz, not {args.output}")
     given = model_inputs.read_files(folder, args.input)
     if given and (missing := [each for each in folder.inputs if each.name not in given]):
         raise ValueError(f"--input gives nothing for {missing[0]}")

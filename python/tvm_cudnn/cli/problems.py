@@ -13,7 +13,14 @@ from tvm_cudnn import _core
 from tvm_cudnn._core import Layer
 from tvm_cudnn._folder import PLANS, Folder
 from tvm_cudnn.cli import model_inputs, models
-from tvm_cudnn.cli.common import Commands, Row, add_problems_argument, for_each_layer, report_row
+from tvm_cudnn.cli.common import (
+    Commands,
+    Row,
+    add_problems_argument,
+    for_each_layer,
+    read_layers,
+    report_row,
+)
 from tvm_cudnn.cli.table import microseconds
 
 
@@ -53,7 +60,7 @@ def _explain(args: argparse.Namespace) -> bool:
 def _tune(args: argparse.Namespace) -> bool:
     if folder := models.folder_in(args, "shape"):
         return tune_folder(args, folder, models.layers_of(folder, args.shape))
-    return _tune_layers(args, None)
+    return _tune_layers(args, read_layers(args.problems))
 
 
 def tune_folder(
@@ -74,9 +81,7 @@ def why_nothing_is_stored() -> str | None:
     return next((f"{n}={settings[n]}" for n, value in needed.items() if settings[n] != value), None)
 
 
-def _tune_layers(
-    args: argparse.Namespace, layers: Sequence[Layer] | None, quietly: bool = False
-) -> bool:
+def _tune_layers(args: argparse.Namespace, layers: Sequence[Layer], quietly: bool = False) -> bool:
     if setting := why_nothing_is_stored():
         raise ValueError(f"tune would store nothing with {setting}")
     if not args.device and (reason := _core.why_no_cuda()):

@@ -18,7 +18,7 @@ from tvm_cudnn.deploy import runtime
 from tvm_cudnn.deploy.model import Model
 
 _CAPTURE = "vm.builtin.cuda_graph.run_or_capture"
-_NO_KERNELS = ("vm.", "relax.", "shape_func", "tvm_cudnn.choose_plans")
+_NO_KERNELS = ("vm.", "relax.", "shape_func", "tvm_cudnn.choose_plans", "tvm_cudnn.require")
 _REPEATS = {"cpu": 1, "cuda": 15}
 _RUNS = {"cpu": 2, "cuda": 50}
 

@@ -27,7 +27,9 @@ _CONVERSIONS = {"float16": to_float16, "bfloat16": to_bfloat16}
 def write(model: ModelFile, folder: Path, device: str, dtype: str | None, arch: str) -> None:
     """`device` is "cpu" or "cuda". It needs no GPU, and writes no plan."""
     if not re.fullmatch(r"sm_(75|[89]\d|1\d\d)", arch):
-        raise ValueError(f"the architecture must be sm_75 or later, such as sm_90, not {arch!r}")
+        raise ValueError(
+            f"the architecture must be sm_75 or later, with no suffix, as in sm_90, not {arch!r}"
+        )
     module = _CONVERSIONS[dtype](model.module) if dtype else model.module
     with target_for(device, arch):
         main, report = module["main"], offload_report(module)

@@ -124,7 +124,7 @@ class _Compiled:
             if numbers == key[0]:
                 try:
                     return run(program)
-                except (AssertionError, RuntimeError, ValueError):
+                except (RuntimeError, ValueError):
                     # It was traced for other sizes. Any other cause arises again below.
                     continue
         if len(programs.traced) == _MOST_PROGRAMS:

@@ -73,6 +73,7 @@ class PackedFunctions : public testing::Test {
          {"n=3 c=3 k=3 size=3x3 filter=3 pad=1 | k=3 filter=3 pad=1", &a_.dl, &b_.dl, &b_.dl,
           &out_.dl}},
         {"tvm_cudnn.prepare", {&b_.dl}},
+        {"tvm_cudnn.require", {true, "too small"}},
         {"tvm_cudnn.matmul", {&a_.dl, &b_.dl, &out_.dl}},
         {"tvm_cudnn.deploy.register_kernel_compiler", {}}};
     for (const char* pass : {"forward", "backward_data", "backward_filter"}) {
@@ -143,18 +144,27 @@ TEST_F(PackedFunctions, RefuseEveryWrongNumberOfArguments) {
 
 TEST_F(PackedFunctions, RefuseEveryWrongTypeAndNullPointer) {
   const ffi::Function function = ffi::Function::FromTyped([] {});
-  ExpectEachRefused([&](const ffi::AnyView& right) {
-    Arguments wrongs = {nullptr,
-                        function,
-                        "garbage\xFF",
-                        NullOf(kTVMFFIOpaquePtr),
-                        NullOf(kTVMFFIDLTensorPtr),
-                        NullOf(kTVMFFIRawStr)};
-    if (right.type_index() != kTVMFFIFloat) wrongs.emplace_back(1.5);
-    if (!right.try_cast<double>()) wrongs.emplace_back(7);
-    if (right.type_index() != kTVMFFIDLTensorPtr) wrongs.emplace_back(&a_.dl);
-    return wrongs;
-  });
+  ExpectEachRefused(
+      [&](const ffi::AnyView& right) {
+        Arguments wrongs = {nullptr,
+                            function,
+                            "garbage\xFF",
+                            NullOf(kTVMFFIOpaquePtr),
+                            NullOf(kTVMFFIDLTensorPtr),
+                            NullOf(kTVMFFIRawStr)};
+        if (right.type_index() != kTVMFFIFloat) wrongs.emplace_back(1.5);
+        if (!right.try_cast<double>()) wrongs.emplace_back(7);
+        if (right.type_index() != kTVMFFIDLTensorPtr) wrongs.emplace_back(&a_.dl);
+        return wrongs;
+      },
+      "tvm_cudnn.require");  // Any text is a message.
+}
+
+TEST_F(PackedFunctions, RequireGivesItsMessage) {
+  EXPECT_EQ(ErrorOf("tvm_cudnn.require", {false, "too small"}),
+            "ValueError: tvm_cudnn.require: too small");
+  EXPECT_THAT(ErrorOf("tvm_cudnn.require", {"true", "too small"}), StartsWith("TypeError"));
+  EXPECT_THAT(ErrorOf("tvm_cudnn.require", {true, nullptr}), StartsWith("TypeError"));
 }
 
 TEST_F(PackedFunctions, RefuseNumbersThatOverflowOrAreNegative) {

@@ -13,7 +13,7 @@ pytest.importorskip("onnx")
 import model_folders
 import reference
 from model_folders import assert_right, image, save
-from processes import output_of
+from processes import output_of, run
 
 import tvm_cudnn
 from tvm_cudnn import cli, deploy
@@ -105,7 +105,8 @@ def test_compiling_for_a_gpu_needs_none(capfd, tmp_path):
     facts = command("compile", save(tmp_path / "m.onnx"), "-o", tmp_path / "m", "--json")
     assert "no GPU" in facts["tuned"] and "no GPU" in facts["checked"]
     assert len(tvm_cudnn.read_workload(tmp_path / "m/workload.txt")) == 2
-    assert tvm_cudnn._core.why_no_cuda() in command("run", tmp_path / "m", status=1)
+    error = command("run", tmp_path / "m", status=1)
+    assert tvm_cudnn._core.why_no_cuda() in error and "--device cpu" in error
     on_cpu = model_folders.runner(capfd, "cpu")
     assert "was compiled for cuda" in on_cpu("run", tmp_path / "m", status=2)
 
@@ -159,7 +160,8 @@ def _without_weights(path):
     ("make", "flags", "cause"),
     [
         (lambda path: None, [], "does not exist"),
-        (lambda path: path.touch(), [], "no outputs"),
+        (lambda path: path.touch(), [], "m.onnx is empty"),
+        (save, ["--dtype", "fp16"], "float16 or bfloat16"),
         (lambda path: _cut(save(path)), [], "not a whole ONNX model"),
         (lambda path: _without_weights(path).unlink(), [], "weights.bin"),
         (lambda path: _cut(_without_weights(path)), [], "not a whole ONNX model"),
@@ -212,6 +214,7 @@ def test_a_wrong_input_gets_one_line(on_cpu, folder, tmp_path):
         (f"x={tmp_path}/small.npy", "no input 'x'"),
     ]:
         assert cause in on_cpu("run", folder, "--input", flag, status=2)
+    assert ".npz" in on_cpu("run", folder, "--output", tmp_path / "y.npy", status=2)
     assert "tvm-cudnn compile" in on_cpu("tune", save(tmp_path / "m.onnx"), status=2)
 
 
@@ -240,3 +243,21 @@ def test_an_exported_program_compiles(command, tmp_path, flags):
     torch.testing.assert_close(y, network(x), atol=5e-3, rtol=0)
     error = command("compile", _cut(tmp_path / "m.pt2"), "-o", tmp_path / "m", status=2)
     assert "not a whole exported program" in error
+
+
+def test_a_folder_checks_a_programs_sizes_without_the_compiler(command, tmp_path):
+    torch = pytest.importorskip("torch")
+    batch = ({0: torch.export.Dim("n", max=8)},)
+    network = torch.nn.Conv2d(4, 6, 3)
+    program = torch.export.export(network, (torch.zeros(2, 4, 9, 9),), dynamic_shapes=batch)
+    torch.export.save(program, model := tmp_path / "m.pt2")
+    fits, too_large, condition = "input=8x4x9x9", "input=9x4x9x9", "input.shape[0] <= 8"
+    assert condition in command(
+        "compile", model, "-o", tmp_path / "m", "--shape", too_large, status=2
+    )
+    command("compile", model, "-o", tmp_path / "m")
+    assert "require" not in command("profile", tmp_path / "m", "--shape", fits)
+    words = sys.executable, "-m", "tvm_cudnn.cli", "run", tmp_path / "m", "--shape"
+    assert "[8, 6, 7, 7]" in output_of(*words, fits, TVM_USE_RUNTIME_LIB="1")
+    (error,) = run(*words, too_large, TVM_USE_RUNTIME_LIB="1").stderr.splitlines()
+    assert condition in error

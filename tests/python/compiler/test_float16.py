@@ -228,3 +228,9 @@ def test_converting_twice_is_converting_once():
     once, twice = offload(to_float16(mod)), offload(to_float16(to_float16(mod)))
     assert operations(twice) == operations(once)
     assert_same_results(twice, mod, x, tolerance=5e-3)
+
+
+@pytest.mark.parametrize("function", [to_float16, offload_report])
+def test_a_model_that_was_not_imported_is_named(function):
+    with pytest.raises(TypeError, match=r"expected an IRModule.*not str"):
+        function("model.onnx")

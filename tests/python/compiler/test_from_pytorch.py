@@ -127,8 +127,42 @@ def test_a_size_that_tracing_did_not_allow_for_is_refused():
     network = Between(lambda x: x * 2 if x.shape[2] > 6 else x)
     options = {"traced_on": (2, 4, 8, 8), "dynamic_shapes": {2: torch.export.Dim.DYNAMIC}}
     check(network, (2, 4, 7, 8), "cpu", **options)
-    with pytest.raises(AssertionError, match="the model was traced for sizes with"):
+    with pytest.raises(ValueError, match=r"the model was traced for sizes with x.shape\[2\] >"):
         check(network, (2, 4, 6, 8), "cpu", **options)
+
+
+class Branching(nn.Module):
+    def forward(self, pair, *, other):
+        x, y = pair["x"], pair["y"]
+        is_usual = x.shape[2] % 4 == 0 and x.shape[2] > y.shape[2] + other.shape[0]
+        # Loading records conditions of its own for this layer's strides.
+        z = F.conv2d(y, torch.ones(2, 4, 3, 3), stride=2, padding=1)
+        return (x if is_usual else -x) + z.mean() + other.sum()
+
+
+@pytest.mark.parametrize("has_examples", [True, False])
+def test_a_saved_program_keeps_its_conditions_on_sizes(has_examples, tmp_path):
+    def inputs(h, other_h):
+        x, y, other = torch.randn(2, 4, h, 9), torch.randn(2, 4, other_h, 9), torch.randn(3)
+        return ({"x": x, "y": y},), {"other": other}
+
+    free = dict.fromkeys((2, 3), torch.export.Dim.AUTO)
+    shapes = {"pair": {"x": free, "y": free}, "other": None}
+    program = torch.export.export(Branching(), *inputs(32, 9), dynamic_shapes=shapes)
+    if not has_examples:
+        program.example_inputs = None
+    torch.export.save(program, tmp_path / "m.pt2")
+    mod = from_pytorch(torch.export.load(tmp_path / "m.pt2"))
+
+    def error(*heights):
+        (pair,), options = inputs(*heights)
+        got = run_on("cpu", mod, *(each.numpy() for each in (*pair.values(), options["other"])))
+        return np.abs(got - Branching()(pair, **options).numpy()).max()
+
+    assert error(12, 8) < 1e-4
+    for heights, condition in ((13, 8), r"\(?pair_x.shape\[2\] % 4"), ((12, 9), r"pair_y.shape"):
+        with pytest.raises(ValueError, match=condition):
+            error(*heights)
 
 
 def test_layers_keep_their_names_and_the_network_stays_channels_last():

@@ -8,7 +8,7 @@ import tvm
 from tvm import relax
 from tvm.relax import op
 
-from tvm_cudnn.relax.ir import compat, names, tables
+from tvm_cudnn.relax.ir import compat, names, operators, tables
 from tvm_cudnn.relax.ir.compat import Extent
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -41,18 +41,19 @@ class Layers:
 def module(
     params: Sequence[relax.Var],
     body: Callable[[Layers], list[Any]],
-    assumptions: Sequence[relax.Expr] = (),
+    assumptions: Sequence[tuple[relax.Expr, str]] = (),
 ) -> tvm.IRModule:
     """A module whose `main` gives the one result of `body`, or a tuple of several.
 
-    A call fails unless its symbolic extents meet the assumptions.
+    A call fails unless its symbolic extents meet the assumptions, each a condition and its text.
     """
     builder, layers = relax.BlockBuilder(), Layers()
     failure = None
     with builder.function("main", list(params), pure=not assumptions):
-        for condition in assumptions:
-            text = f"the model was traced for sizes with {compat.text_of(condition)}"
-            builder.emit(op.assert_op(condition, format=text))
+        for condition, text in assumptions:
+            message = tvm.ir.StringImm(f"the model was traced for sizes with {text}")
+            callee = relax.ExternFunc(operators.REQUIRE_CALL)
+            builder.emit_normalized(compat.effect("_", callee, [condition, message]))
         with builder.dataflow():
             # A builder that is left unfinished prints a warning.
             try:

@@ -15,7 +15,9 @@ from tvm import relax
 from tvm_cudnn.relax.importers.onnx import from_onnx
 from tvm_cudnn.relax.importers.pytorch import from_pytorch
 from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir.blocks import values_of
 from tvm_cudnn.relax.ir.compat import Array
+from tvm_cudnn.relax.ir.operators import is_requirement
 
 Shapes = Mapping[str, Sequence[int | str]]
 
@@ -34,6 +36,8 @@ class ModelFile:
 def read(path: Path, shapes: Shapes) -> ModelFile:
     if not path.is_file():
         raise ValueError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+    if path.stat().st_size == 0:
+        raise ValueError(f"{path} is empty")
     suffix = path.suffix.lower()
     if suffix in (".pt", ".pth", ".ckpt", ".safetensors"):
         raise ValueError(f"{path} is neither ONNX nor .pt2: write one with torch.export.save")
@@ -87,7 +91,9 @@ def _read_pt2(path: Path, shapes: Shapes) -> ModelFile:
         with path.open("rb") as file:
             program = move_to_device_pass(torch.export.load(file), "cpu")
     except Exception as error:  # It has no class of its own for a damaged file.
-        raise ValueError(f"{path} is not a whole exported program: {error}") from error
+        raise ValueError(
+            f"{path} is not a whole exported program: write one with torch.export.save"
+        ) from error
     module = from_pytorch(program)
     inputs = [compat.name_of(param) for param in module["main"].params]
     leaves, structure = pytree.tree_flatten(program.example_inputs)
@@ -127,4 +133,8 @@ def _with_shapes(module: tvm.IRModule, shapes: Shapes) -> tvm.IRModule:
                 f"{name!r} was exported as [{exported}], so it cannot be {list(shape)}"
             )
     fixed = {symbol: compat.literal(size, "int64") for symbol, size in values.items()}
-    return relax.transform.BindSymbolicVars(fixed)(module) if fixed else module
+    module = relax.transform.BindSymbolicVars(fixed)(module) if fixed else module
+    for condition, message in (c.args for c in values_of(module["main"]) if is_requirement(c)):
+        if compat.is_zero(compat.simplified(condition)):
+            raise ValueError(f"the given shapes do not fit, since {message.value}")
+    return module

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import tvm
 from tvm import relax
 
-from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir import compat, operators
 
 # The marks of a function that a fusion pass or another backend has already taken.
 _CLAIMS = ("Codegen", "Composite", "Primitive")
@@ -36,6 +36,10 @@ def blocks_of(function: relax.Function) -> Blocks:
 
 
 def functions_of(mod: tvm.IRModule) -> list[tuple[relax.GlobalVar, relax.Function]]:
+    if not isinstance(mod, tvm.IRModule):
+        raise TypeError(
+            f"expected an IRModule, as from_pytorch or from_onnx gives, not {type(mod).__name__}"
+        )
     return [(name, f) for name, f in mod.functions_items() if isinstance(f, relax.Function)]
 
 
@@ -69,7 +73,7 @@ def may_write_a_tensor(value: relax.Expr) -> bool:
         blocks = (block for branch in branches for block in branch.blocks)
         return any(may_write_a_tensor(b.value) for block in blocks for b in block.bindings)
     name = compat.operator_of(value)
-    if name in _READ_ONLY_IMPURE_OPS:
+    if name in _READ_ONLY_IMPURE_OPS or operators.is_requirement(value):
         return False
     return name in _IN_PLACE_OPS or bool(relax.analysis.contains_impure_call(value))
 

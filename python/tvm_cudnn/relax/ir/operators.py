@@ -24,9 +24,16 @@ RESIZES = ("image.resize2d", "image.resize3d")
 NORMS = ("nn.layer_norm", "nn.group_norm", "nn.instance_norm", "nn.rms_norm")
 ATTENTION = ("nn.attention", "nn.attention_bias")
 ATTENTION_CALL, MATMUL_CALL = "tvm_cudnn.attention", "tvm_cudnn.matmul"
+REQUIRE_CALL = "tvm_cudnn.require"
 
 
 def callee_of(value: relax.Expr) -> str | None:
     """The packed function that a destination-passing call names."""
     is_packed = compat.operator_of(value) == "call_dps_packed"
     return getattr(value.args[0], "global_symbol", None) if is_packed else None
+
+
+def is_requirement(value: relax.Expr) -> bool:
+    """A call that fails with its second argument as the message, unless its first is true."""
+    is_call = isinstance(value, relax.Call) and isinstance(value.op, relax.ExternFunc)
+    return is_call and value.op.global_symbol == REQUIRE_CALL

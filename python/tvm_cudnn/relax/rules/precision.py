@@ -56,8 +56,8 @@ class _Narrowing:
             Rule(("add", "subtract", "multiply", "divide"), self._with_a_statistic),
             Rule(("mean", *operators.AVERAGE_POOLS, *operators.NORMS), self._average),
         )
-        result = mod.clone()
-        for name, function in functions_of(mod):
+        functions, result = functions_of(mod), mod.clone()
+        for name, function in functions:
             if not any(compat.operator_of(each) in _PRODUCTS for each in values_of(function)):
                 continue
             if may_write(function):

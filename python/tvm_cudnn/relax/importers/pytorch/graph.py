@@ -71,7 +71,10 @@ class _Walk:
             if spec.kind is not InputKind.USER_INPUT:
                 self.values[node] = weights[spec.target].detach().cpu()
             elif isinstance(example, torch.Tensor):
-                shape = [self.sizes.declare(size) for size in example.shape]
+                shape = [
+                    self.sizes.declare(size, f"{node.name}.shape[{axis}]")
+                    for axis, size in enumerate(example.shape)
+                ]
                 self.inputs[node] = relax.Var(
                     node.name, relax.TensorType(shape, _dtype_of(example))
                 )

@@ -1,12 +1,17 @@
 """PyTorch's symbolic sizes as TVM's expressions."""
 
+import copy
 import functools
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
 import sympy
 import torch
+from torch.export.graph_signature import InputKind
+from torch.utils import _pytree as pytree
+from torch.utils._sympy.printers import PythonPrinter
 from tvm import relax, tirx
 
 from tvm_cudnn.relax.ir import compat, resampling
@@ -65,9 +70,10 @@ class Sizes:
     def __init__(self) -> None:
         self._symbols: dict[sympy.Symbol, Extent] = {}
         self._examples: dict[str, int] = {}
-        self._multiples: list[relax.Expr] = []
+        self._multiples: list[tuple[relax.Expr, str]] = []
+        self._texts: dict[str, str] = {}
 
-    def declare(self, size: Any) -> Extent:
+    def declare(self, size: Any, name: str) -> Extent:
         """An input's extent. TVM binds only plain symbols, so n is solved from a derived 8 * n."""
         formula = size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
         if not (unknown := formula.free_symbols - self._symbols.keys()):
@@ -76,7 +82,9 @@ class Sizes:
         factor, offset = int(formula.coeff(root)), int(formula.subs(root, 0))
         extent = compat.symbol(str(root))
         self._symbols[root] = compat.simplified((extent - offset) // factor)
-        self._multiples.append((extent - offset) % factor < 1)
+        rest = f"({name} - {offset})" if offset else name
+        self._texts[str(root)] = rest if factor == 1 else f"({rest} // {factor})"
+        self._multiples.append(((extent - offset) % factor < 1, f"{rest} % {factor} == 0"))
         if size.node.hint is not None:
             self._examples[str(root)] = int(size.node.hint)
         return extent
@@ -118,13 +126,20 @@ class Sizes:
             return None
         return resampling.scaled(self.formula(rest.args[0]), float(scale))
 
-    def conditions(self, assumptions: list[Any]) -> list[relax.Expr]:
-        """What the inputs' extents must meet for the traced graph to be the model."""
+    def conditions(self, assumptions: list[Any]) -> list[tuple[relax.Expr, str]]:
+        """What the inputs' extents must meet for the traced graph to be the model, and its text."""
         known = (
             e for e in assumptions if e.free_symbols and e.free_symbols <= self._symbols.keys()
         )
-        found = [*map(self.formula, dict.fromkeys(known)), *self._multiples]
-        return [each for each in found if not isinstance(compat.simplified(each), int)]
+        found = [
+            *((self.formula(e), self._text(e)) for e in dict.fromkeys(known)),
+            *self._multiples,
+        ]
+        return [each for each in found if not isinstance(compat.simplified(each[0]), int)]
+
+    def _text(self, formula: Any) -> str:
+        text = PythonPrinter().doprint(formula)
+        return re.sub(r"\w+", lambda word: self._texts.get(word[0], word[0]), text)
 
     def agree(self, a: Extent, b: Extent) -> bool:
         """Whether two spellings have the same value for the example inputs."""
@@ -152,4 +167,17 @@ def assumptions(program: Any) -> list[Any]:
             node.args[0], bool
         ):
             found.append(sympy.sympify(node.args[0].meta["val"]))
+    if program._guards_code and not any(env.var_to_sources for env in environments):
+        _restore_guards(program)
     return found + [env.replace(guard.expr) for env in environments for guard in env.guards]
+
+
+def _restore_guards(program: Any) -> None:
+    """A loaded program has them only as Python code. Running that on its inputs records them."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    pairs = zip(nodes, program.graph_signature.input_specs, strict=True)
+    inputs = [node.meta["val"] for node, spec in pairs if spec.kind is InputKind.USER_INPUT]
+    program = copy.copy(program)
+    # Without examples, which a file need not hold, PyTorch would leave the checks out.
+    program._example_inputs = pytree.tree_unflatten(inputs, program.call_spec.in_spec)
+    program.module()._guards_fn(*inputs)

@@ -183,6 +183,14 @@ void Init(bool replace) {
               ChoosePlansOnce(workload, x.device, CurrentStream(x));
               return ffi::Any();
             }});
+  // Relax's own assertion is a Python function of TVM's compiler, which a host may lack.
+  Register({"tvm_cudnn.require", [](Arguments& args) {
+              const bool holds = args.Integer("holds") != 0;
+              const std::string_view message = args.Text("message");
+              args.Finish();
+              if (!holds) throw ValueError(std::string(message));
+              return ffi::Any();
+            }});
   for (const PackedFunction& function : ProductFunctions()) Register(function);
   Register({"tvm_cudnn.deploy.register_kernel_compiler", [](Arguments& args) {
               args.Finish();
