@@ -126,3 +126,47 @@ def test_a_file_that_is_no_model_is_named(tmp_path):
     (path := tmp_path / "notes.onnx").write_text("some notes")
     with pytest.raises(ValueError, match=r"notes\.onnx is no ONNX model"):
         from_onnx(path)
+
+
+@pytest.mark.parametrize("join", ["Concat<axis = 1>", "Add"])
+def test_extents_that_only_some_sizes_make_equal_are_checked_in_each_call(join):
+    text = f"""g (float[n, 4, h, w] x) => (float[n, c, h, w] y)
+        <float[0] none = {{}}, float[4] twice = {{1, 1, 2, 2}}> {{
+        small = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, filter)
+        large = Resize(small, none, twice)
+        y = {join}(large, x)
+    }}"""
+    w, even, odd = random((4, 4, 3, 3), (2, 4, 6, 10), (2, 4, 6, 9))
+    model = model_of(text, filter=w)
+    (want,) = ReferenceEvaluator(model).run(None, {"x": even})
+    np.testing.assert_allclose(emulator.run(from_onnx(model), even), want, atol=1e-4)
+    with pytest.raises(ValueError, match=r"need .*w.* to equal w"):
+        run_on("cpu", from_onnx(model), odd)
+
+
+@pytest.mark.parametrize("size", [(8, 13), (11, 6)])
+def test_a_pad_is_computed_from_symbolic_extents(size):
+    """Up to a multiple of 4, with the widths in PyTorch's order first."""
+    text = """g (float[1, 2, h, w] x) => (float[1, 2, a, b] y)
+        <int64[4] multiples = {1, 1, 4, 4}, int64[4] least = {0, 0, 1, 0},
+         int64[1] last = {1}, int64[1] flat = {-1}, int64[4, 1] before = {0, 0, 0, 0}> {
+        shape = Shape(x)
+        negated = Neg(shape)
+        missing = Mod(negated, multiples)
+        after = Max(missing, least)
+        column = Unsqueeze(after, last)
+        pairs = Concat<axis = 1>(before, column)
+        rows = Transpose<perm = [1, 0]>(pairs)
+        pads = Reshape(rows, flat)
+        y = Pad<mode = "reflect">(x, pads)
+    }"""
+    (x,) = random((1, 2, *size))
+    widths = [(0, 0), (0, 0), (0, max(-size[0] % 4, 1)), (0, -size[1] % 4)]
+    got = emulator.run(from_onnx(model_of(text)), x)
+    np.testing.assert_array_equal(got, np.pad(x, widths, "reflect"))
+
+
+def test_a_failure_names_the_fixed_extent_that_was_changed():
+    text = "g (float[2, 6] x) => (float[12] y) <int64[1] all = {12}> { y = Reshape(x, all) }"
+    with pytest.raises(ValueError, match=r"Reshape.* fixes axis 0 of 'x' at 2$"):
+        from_onnx(model_of(text), {"x": (8, 6)})

@@ -19,10 +19,12 @@ class UnsupportedLayer(ValueError):
 
 
 class Layers:
-    """Remembers the layer that each variable is from."""
+    """Remembers the layer that each variable is from, and what the layers need of the sizes."""
 
     def __init__(self) -> None:
         self.ends: dict[relax.Var, str] = {}
+        # A call fails with the key as its message, unless its symbolic extents meet the condition.
+        self.conditions: dict[str, relax.Expr] = {}
 
     @contextlib.contextmanager
     def converting(self, operator: str, layer: str) -> Iterator[None]:
@@ -38,22 +40,11 @@ class Layers:
         self.ends[relax.BlockBuilder.current().emit(relax.Tuple([]))] = layer
 
 
-def module(
-    params: Sequence[relax.Var],
-    body: Callable[[Layers], list[Any]],
-    assumptions: Sequence[tuple[relax.Expr, str]] = (),
-) -> tvm.IRModule:
-    """A module whose `main` gives the one result of `body`, or a tuple of several.
-
-    A call fails unless its symbolic extents meet the assumptions, each a condition and its text.
-    """
+def module(params: Sequence[relax.Var], body: Callable[[Layers], list[Any]]) -> tvm.IRModule:
+    """A module whose `main` gives the one result of `body`, or a tuple of several."""
     builder, layers = relax.BlockBuilder(), Layers()
     failure = None
-    with builder.function("main", list(params), pure=not assumptions):
-        for condition, text in assumptions:
-            message = tvm.ir.StringImm(f"the model was traced for sizes with {text}")
-            callee = relax.ExternFunc(operators.REQUIRE_CALL)
-            builder.emit_normalized(compat.effect("_", callee, [condition, message]))
+    with builder.function("main", list(params)):
         with builder.dataflow():
             # A builder that is left unfinished prints a warning.
             try:
@@ -67,7 +58,11 @@ def module(
     if failure is not None:
         raise failure
     mod = builder.get()
-    mod["main"] = relax.analysis.remove_all_unused(_Namer(mod, layers).visit_expr(mod["main"]))
+    main = relax.analysis.remove_all_unused(_Namer(mod, layers).visit_expr(mod["main"]))
+    for message, condition in reversed(layers.conditions.items()):
+        arguments = condition, tvm.ir.StringImm(message)
+        main = compat.calling_first(main, operators.REQUIRE_CALL, *arguments)
+    mod["main"] = main
     return relax.transform.CanonicalizeBindings()(mod)
 
 

@@ -3,7 +3,7 @@
 import operator
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +17,14 @@ from tvm.relax.frontend.onnx import onnx_frontend
 
 from tvm_cudnn.relax.importers import build
 from tvm_cudnn.relax.importers.build import require
-from tvm_cudnn.relax.importers.onnx import arithmetic, networks, quantized, table, tensors  # noqa: F401
+from tvm_cudnn.relax.importers.onnx import (  # noqa: F401
+    agreement,
+    arithmetic,
+    networks,
+    quantized,
+    table,
+    tensors,
+)
 from tvm_cudnn.relax.ir import compat, quantization
 from tvm_cudnn.relax.ir.blocks import values_of
 
@@ -32,10 +39,14 @@ _LEFT_TO_TVM = frozenset(
 """.split()
 )
 # Of these operators, the inputs whose elements they only move.
-_MOVED = dict.fromkeys(("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape"), slice(1))
+_MOVED = dict.fromkeys(
+    ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose"), slice(1)
+)
 _MOVED |= {"Concat": slice(None), "Identity": slice(None), "Where": slice(1, None)}
-_ON_EXTENTS = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
-_ON_EXTENTS |= {"Div": tvm.tirx.truncdiv}
+_ON_EXTENTS: dict[str, Callable[..., compat.Extent]] = {
+    **{"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Neg": operator.neg},
+    **{"Div": tvm.tirx.truncdiv, "Mod": operator.mod, "Max": compat.larger, "Min": compat.smaller},
+}
 
 
 def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) -> tvm.IRModule:
@@ -54,7 +65,10 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
         results = _Walk(opset, layers).run(model.graph, dict(inputs))
         return [table.tensor(result) for result in results]
 
-    module = build.module(list(inputs.values()), body)
+    try:
+        module = build.module(list(inputs.values()), body)
+    except build.UnsupportedLayer as error:
+        raise build.UnsupportedLayer(f"{error}{_overridden(model.graph, shapes)}") from error
     if quantized.is_quantized(model.graph) and not _has_eight_bit_operators(module["main"]):
         warnings.warn(
             "the model is quantized, but not to 8 bits with constant scales, so its layers"
@@ -62,6 +76,16 @@ def imported(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int | str]]) 
             stacklevel=3,
         )
     return module
+
+
+def _overridden(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int | str]]) -> str:
+    """An exporter writes a fixed extent into the layers too, so changing one is a likely cause."""
+    return "".join(
+        f". The file fixes axis {axis} of {each.name!r} at {dim.dim_value}"
+        for each in graph.input
+        for axis, dim in enumerate(each.type.tensor_type.shape.dim)
+        if each.name in shapes and 0 < dim.dim_value != shapes[each.name][axis]
+    )
 
 
 def _has_eight_bit_operators(function: relax.Function) -> bool:
@@ -144,6 +168,7 @@ class _Walk:
         may_fold &= name not in quantized.OPERATORS  # Their converters check the scales.
         if may_fold and (results := self._computed(node, inputs, attrs)) is not None:
             return results
+        inputs = agreement.agreeing(name, inputs, attrs.get("axis", 0), self._layers)
         if name in _LEFT_TO_TVM:
             convert = onnx_frontend._get_convert_map()[name].get_converter(self._opset)
             operands = onnx_frontend.onnx_input(map(table.tensor, inputs))
@@ -166,9 +191,9 @@ class _Walk:
         is_symbolic = [each is not None and each.dtype == object for each in inputs]
         if not any(is_symbolic):
             return self._evaluated(node, inputs)
-        if name in _ON_EXTENTS:
+        if name in _ON_EXTENTS and len(inputs) == 2 - (name == "Neg") and not attrs.get("fmod"):
             operands = (each.astype(object) for each in inputs)
-            return [table.extents(np.frompyfunc(_ON_EXTENTS[name], 2, 1)(*operands))]
+            return [table.extents(np.frompyfunc(_ON_EXTENTS[name], len(inputs), 1)(*operands))]
         if name == "Cast" and attrs["to"] == onnx.TensorProto.INT64:
             return inputs
         if name == "Equal" and not is_symbolic[1] and (inputs[1] < 0).all():

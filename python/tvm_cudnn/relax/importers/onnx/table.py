@@ -48,7 +48,10 @@ def tensor(value: Any) -> Any:
 
 def known(value: Any, what: str) -> list[Any]:
     """The numbers of an input or an attribute. An absent one has none."""
-    build.require(not isinstance(value, relax.Expr), f"{what} must not depend on a tensor's data")
+    build.require(
+        not isinstance(value, relax.Expr),
+        f"{what} must not depend on a tensor's data, or on a symbolic size in floating point",
+    )
     return [] if value is None else np.ravel(value).tolist()
 
 

@@ -30,10 +30,14 @@ def imported(program: torch.export.ExportedProgram) -> tvm.IRModule:
         if _converter(target) is not None:
             del table[target]
     walk = _Walk(program.run_decompositions(table))
+
+    def body(layers: build.Layers) -> list[relax.Expr]:
+        for condition, text in walk.sizes.conditions(assumptions):
+            layers.conditions[f"the model was traced for sizes with {text}"] = condition
+        return walk.run(layers)
+
     with torch.no_grad():
-        return build.module(
-            list(walk.inputs.values()), walk.run, walk.sizes.conditions(assumptions)
-        )
+        return build.module(list(walk.inputs.values()), body)
 
 
 def _converter(target: Any) -> Converter | None:
