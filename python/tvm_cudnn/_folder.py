@@ -20,6 +20,7 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,
+    "Div": lambda a, b: a // b if a * b >= 0 else -(-a // b),
     "FloorDiv": operator.floordiv,
     "FloorMod": operator.mod,
     "Min": min,

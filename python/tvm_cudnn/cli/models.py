@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import os
+import warnings
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,7 +47,14 @@ def open_folder(args: argparse.Namespace, path: str) -> Folder:
 def layers_of(folder: Folder, shape_flags: Sequence[str]) -> list[_core.Layer]:
     """Each distinct problem, at each of the sizes."""
     sets = [folder.shapes(each) for each in model_inputs.read_shapes(shape_flags)]
-    text = "".join(folder.workload(folder.symbols(shapes)) for shapes in sets)
+    named = [folder.layers(folder.symbols(shapes)) for shapes in sets]
+    if untold := [name for each in named for name, problem in each if problem is None]:
+        warnings.warn(
+            f"only a run can tell the sizes of {len(untold)} layers, such as {untold[0]!r}, so they"
+            " are not tuned: use run with --shape",
+            stacklevel=1,
+        )
+    text = "".join(map(_folder.workload_text, named))
     layers = _core.parse_workload(text, str(folder.path)) if text else []
     return list({layer.problem: layer for layer in layers}.values())
 

@@ -11,8 +11,10 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 pytest.importorskip("onnx")
 
 import model_folders
+import onnx
 import reference
 from model_folders import assert_right, image, save
+from onnx_cases import model_of
 from processes import output_of, run
 
 import tvm_cudnn
@@ -84,6 +86,27 @@ def test_a_symbolic_model_is_tuned_for_each_size_given(command, tmp_path):
         "run", folder, *other, "--plan-store", "require", status=1
     )
     assert command("run", folder, *other, "--json")[1]["shape"] == [1, 5, 8, 8]
+
+
+def test_a_size_that_the_model_computes_is_tuned_or_named(capfd, on_cpu, tmp_path):
+    text = """g (float[1, 3, h, 12] x) => (float[1, 6, a, b] y, float[1, 6, c, d] z)
+        <int64[1] zero = {0}, int64[1] two = {2}, int64[1] three = {3}> {
+        shape = Shape(x)
+        h = Gather(shape, two)
+        less = Sub(three, h)
+        half = Div(less, two)
+        pads = Concat<axis = 0>(half, zero)
+        cropped = Pad(x, pads, , two)
+        y = Conv(cropped, w)
+        part = Slice(x, zero, half, two)
+        z = Conv(part, w)
+    }"""
+    onnx.save(model_of(text, w=image(6, 3, 3, 3)), tmp_path / "m.onnx")
+    on_cpu("compile", tmp_path / "m.onnx", "-o", tmp_path / "m")
+    assert cli.main(["tune", str(tmp_path / "m"), "--shape", "x=1x3x20x12"]) == 0
+    printed = capfd.readouterr()
+    assert "size=12x12" in printed.out  # -17 / 2 rounds to -8.
+    assert "only a run can tell the sizes of 1 layers, such as 'z'" in printed.err
 
 
 def test_a_shape_fixes_a_symbolic_model(on_cpu, tmp_path):
