@@ -2,6 +2,7 @@
 #include <tvm/ffi/function.h>
 
 #include <map>
+#include <set>
 
 #include "../../fuzz/readers.h"
 #include "helpers.h"
@@ -73,7 +74,7 @@ class PackedFunctions : public testing::Test {
          {"n=3 c=3 k=3 size=3x3 filter=3 pad=1 | k=3 filter=3 pad=1", &a_.dl, &b_.dl, &b_.dl,
           &out_.dl}},
         {"tvm_cudnn.prepare", {&b_.dl}},
-        {"tvm_cudnn.require", {true, "too small"}},
+        {"tvm_cudnn.require", {true, "too small", &a_.dl}},
         {"tvm_cudnn.matmul", {&a_.dl, &b_.dl, &out_.dl}},
         {"tvm_cudnn.deploy.register_kernel_compiler", {}}};
     for (const char* pass : {"forward", "backward_data", "backward_filter"}) {
@@ -87,9 +88,9 @@ class PackedFunctions : public testing::Test {
 
   // Puts each of `wrongs_for(argument)` in each argument's place, and expects a caller's error.
   void ExpectEachRefused(const std::function<Arguments(const ffi::AnyView&)>& wrongs_for,
-                         std::string_view except = "") {
+                         const std::set<std::string>& except = {}) {
     for (const auto& [name, right] : RightCalls()) {
-      if (name == except) continue;
+      if (except.count(name) > 0) continue;
       for (size_t i = 0; i < right.size(); ++i) {
         int number = 0;
         for (const ffi::AnyView& wrong : wrongs_for(right[i])) {
@@ -157,14 +158,15 @@ TEST_F(PackedFunctions, RefuseEveryWrongTypeAndNullPointer) {
         if (right.type_index() != kTVMFFIDLTensorPtr) wrongs.emplace_back(&a_.dl);
         return wrongs;
       },
-      "tvm_cudnn.require");  // Any text is a message.
+      {"tvm_cudnn.require"});  // Any text is a message.
 }
 
 TEST_F(PackedFunctions, RequireGivesItsMessage) {
-  EXPECT_EQ(ErrorOf("tvm_cudnn.require", {false, "too small"}),
-            "ValueError: tvm_cudnn.require: too small");
-  EXPECT_THAT(ErrorOf("tvm_cudnn.require", {"true", "too small"}), StartsWith("TypeError"));
-  EXPECT_THAT(ErrorOf("tvm_cudnn.require", {true, nullptr}), StartsWith("TypeError"));
+  EXPECT_EQ(ErrorOf("tvm_cudnn.require", {false, "it needs 4 rows", &bias_.dl}),
+            "ValueError: tvm_cudnn.require: it needs 4 rows, but got the shape [3, 1, 1, 1]");
+  EXPECT_THAT(ErrorOf("tvm_cudnn.require", {false, "", nullptr}), HasSubstr("x, must be a tensor"));
+  EXPECT_THAT(ErrorOf("tvm_cudnn.require", {"true", "too small", &a_.dl}), StartsWith("TypeError"));
+  EXPECT_THAT(ErrorOf("tvm_cudnn.require", {true, nullptr, &a_.dl}), StartsWith("TypeError"));
 }
 
 TEST_F(PackedFunctions, RefuseNumbersThatOverflowOrAreNegative) {
@@ -210,7 +212,8 @@ TEST_F(PackedFunctions, RefuseEveryBrokenTensor) {
     }
     return wrongs;
   };
-  ExpectEachRefused(wrongs_for, "tvm_cudnn.choose_plans");  // It reads only its tensor's device.
+  // These read only their tensor's device or shape.
+  ExpectEachRefused(wrongs_for, {"tvm_cudnn.choose_plans", "tvm_cudnn.require"});
   EXPECT_ERROR(ValueError, Forward("", {&a_.dl, nullptr, &out_.dl}), "a tensor is null");
   EXPECT_ERROR(TypeError, Forward("", {}), "but got 0");
 }

@@ -11,6 +11,7 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax import to_float16
+from tvm_cudnn.relax.importers import build
 
 
 def network(x):
@@ -52,6 +53,25 @@ def test_the_network_is_one_cuda_graph_in_a_few_reused_buffers(batch):
     # The caller's input and output have no fixed address, so their kernels stand outside.
     assert len(kernels(calls["main"])) == 2
     assert calls["cuda_graph_alloc"].count("vm.builtin.alloc_storage") <= 4
+
+
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_a_check_of_the_sizes_stays_outside_the_cuda_graph(is_bound):
+    n = tvm.tirx.Var("n", "int64")
+    x = relax.Var("x", relax.TensorType((n, 3, 16, 16), "float32"))
+
+    def body(layers):
+        layers.conditions["n must be even"] = n % 2 < 1
+        return [network(x)]
+
+    mod = build.module([x], body)
+    main = mod["main"].with_attr("tir_var_upper_bound", {"n": 8})
+    main = main.with_attr("relax.rewrite_cuda_graph.capture_symbolic_vars", ["n"])
+    mod["main"] = mod["main"].bind_symbolic_vars({"n": 4}) if is_bound else main
+    calls = calls_by_function(to_float16(mod))
+    assert calls["main"].count("vm.builtin.cuda_graph.run_or_capture") == 1
+    assert "tvm_cudnn.require" in calls["main"]
+    assert calls["main_cuda_graph_capture"].count("tvm_cudnn.conv.forward") == 8
 
 
 def test_a_classifiers_reshapes_copy_nothing():

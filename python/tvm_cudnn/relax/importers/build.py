@@ -60,7 +60,10 @@ def module(params: Sequence[relax.Var], body: Callable[[Layers], list[Any]]) -> 
     mod = builder.get()
     main = relax.analysis.remove_all_unused(_Namer(mod, layers).visit_expr(mod["main"]))
     for message, condition in reversed(layers.conditions.items()):
-        arguments = condition, tvm.ir.StringImm(message)
+        # The error gives this input's shape. Reading one also keeps the call out of CUDA graphs.
+        symbols = set(compat.symbols_in(condition))
+        x = next(x for x in main.params if symbols & set(compat.symbols_in(x.ty.shape)))
+        arguments = condition, tvm.ir.StringImm(message), x
         main = compat.calling_first(main, operators.REQUIRE_CALL, *arguments)
     mod["main"] = main
     return relax.transform.CanonicalizeBindings()(mod)

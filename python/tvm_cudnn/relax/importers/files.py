@@ -92,7 +92,8 @@ def _read_pt2(path: Path, shapes: Shapes) -> ModelFile:
             program = move_to_device_pass(torch.export.load(file), "cpu")
     except Exception as error:  # It has no class of its own for a damaged file.
         raise ValueError(
-            f"{path} is not a whole exported program: write one with torch.export.save"
+            f"{path} is not a whole exported program that PyTorch {torch.__version__} can load:"
+            " write one with torch.export.save"
         ) from error
     module = from_pytorch(program)
     inputs = [compat.name_of(param) for param in module["main"].params]
@@ -134,7 +135,7 @@ def _with_shapes(module: tvm.IRModule, shapes: Shapes) -> tvm.IRModule:
             )
     fixed = {symbol: compat.literal(size, "int64") for symbol, size in values.items()}
     module = relax.transform.BindSymbolicVars(fixed)(module) if fixed else module
-    for condition, message in (c.args for c in values_of(module["main"]) if is_requirement(c)):
+    for condition, message, _ in (c.args for c in values_of(module["main"]) if is_requirement(c)):
         if compat.is_zero(compat.simplified(condition)):
             raise ValueError(f"the given shapes do not fit, since {message.value}")
     return module

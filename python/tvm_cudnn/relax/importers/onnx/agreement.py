@@ -41,8 +41,7 @@ def _agree(shapes: list[list[compat.Extent]], axis: int, layers: build.Layers) -
         gap = compat.simplified(shape[axis] - plainest)
         if not isinstance(gap, int):
             need = f"{compat.text_of(shape[axis])} to equal {compat.text_of(plainest)}"
-            message = f"the model's layers need {need}, which these sizes do not give"
-            layers.conditions[message] = tirx.all(gap <= 0, gap >= 0)
+            layers.conditions[f"the model's layers need {need}"] = tirx.all(gap <= 0, gap >= 0)
         if not isinstance(gap, int) or gap == 0:
             shape[axis] = plainest
 

@@ -187,9 +187,11 @@ void Init(bool replace) {
   Register({"tvm_cudnn.require", [](Arguments& args) {
               const bool holds = args.Integer("holds") != 0;
               const std::string_view message = args.Text("message");
+              const DLTensor& x = *args.Tensor("x");
               args.Finish();
-              if (!holds) throw ValueError(std::string(message));
-              return ffi::Any();
+              if (holds) return ffi::Any();
+              const std::vector<int64_t> shape(x.shape, x.shape + x.ndim);
+              throw ValueError(Concat(message, ", but got the shape [", Join(shape, ", "), "]"));
             }});
   for (const PackedFunction& function : ProductFunctions()) Register(function);
   Register({"tvm_cudnn.deploy.register_kernel_compiler", [](Arguments& args) {
