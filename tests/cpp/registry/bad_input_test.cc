@@ -162,8 +162,8 @@ TEST_F(PackedFunctions, RefuseEveryWrongTypeAndNullPointer) {
 }
 
 TEST_F(PackedFunctions, RequireGivesItsMessage) {
-  EXPECT_EQ(ErrorOf("tvm_cudnn.require", {false, "it needs 4 rows", &bias_.dl}),
-            "ValueError: tvm_cudnn.require: it needs 4 rows, but got the shape [3, 1, 1, 1]");
+  EXPECT_EQ(ErrorOf("tvm_cudnn.require", {false, "it needs 4 rows", &a_.dl}),
+            "ValueError: tvm_cudnn.require: it needs 4 rows, but got the shape [3, 3, 3, 3]");
   EXPECT_THAT(ErrorOf("tvm_cudnn.require", {false, "", nullptr}), HasSubstr("x, must be a tensor"));
   EXPECT_THAT(ErrorOf("tvm_cudnn.require", {"true", "too small", &a_.dl}), StartsWith("TypeError"));
   EXPECT_THAT(ErrorOf("tvm_cudnn.require", {true, nullptr, &a_.dl}), StartsWith("TypeError"));
