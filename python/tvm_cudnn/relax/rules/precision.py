@@ -9,7 +9,7 @@ from tvm.relax import op
 
 from tvm_cudnn.relax.ir import compat, convolution, operators
 from tvm_cudnn.relax.ir.blocks import functions_of, may_write, values_of
-from tvm_cudnn.relax.ir.rewriter import Graph, Rule, sweep, tensors_of
+from tvm_cudnn.relax.ir.rewriter import Graph, Replace, Rule, sweep, tensors_of
 from tvm_cudnn.relax.rules import constants, order, views
 from tvm_cudnn.relax.rules.views import before_widening, cast
 
@@ -42,6 +42,15 @@ def to_bfloat16(mod: tvm.IRModule) -> tvm.IRModule:
     return _Narrowing("bfloat16").apply(mod)
 
 
+def _for_float32(ops: tuple[str, ...], replace: Replace) -> Rule:
+    """A rule that leaves a result of any other type as it is."""
+
+    def guarded(graph: Graph, call: relax.Expr) -> relax.Expr | None:
+        return replace(graph, call) if compat.dtype_of(call) == "float32" else None
+
+    return Rule(ops, guarded)
+
+
 class _Narrowing:
     def __init__(self, dtype: str) -> None:
         self._dtype = dtype
@@ -49,12 +58,12 @@ class _Narrowing:
     def apply(self, mod: tvm.IRModule) -> tvm.IRModule:
         rules = (
             *(constants.fold, views.merge_casts),
-            Rule(_PRODUCTS, self._product),
-            Rule(("multiply",), self._scaled_float8_sums),
-            Rule(("add",), self._tiny_addend),
+            _for_float32(_PRODUCTS, self._product),
+            _for_float32(("multiply",), self._scaled_float8_sums),
+            _for_float32(("add",), self._tiny_addend),
             Rule(_FOLLOWERS, self._follower),
-            Rule(("add", "subtract", "multiply", "divide"), self._with_a_statistic),
-            Rule(("mean", *operators.AVERAGE_POOLS, *operators.NORMS), self._average),
+            _for_float32(("add", "subtract", "multiply", "divide"), self._with_a_statistic),
+            _for_float32(("mean", *operators.AVERAGE_POOLS, *operators.NORMS), self._average),
         )
         functions, result = functions_of(mod), mod.clone()
         for name, function in functions:
@@ -70,7 +79,7 @@ class _Narrowing:
 
     def _product(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
         types = {compat.dtype_of(operand) for operand in call.args}
-        if compat.dtype_of(call) != "float32" or not types <= {"float32", self._dtype}:
+        if not types <= {"float32", self._dtype}:
             return None
         may_overflow = self._dtype == "float16" and compat.operator_of(call) == "matmul"
         if may_overflow and not any(_is_tame(graph, x) for x in call.args):
@@ -90,8 +99,7 @@ class _Narrowing:
         """Before their scale, they would overflow float16."""
         product = graph.producer(call.args[0], *_PRODUCTS)
         is_float8 = product is not None and compat.dtype_of(product.args[0]) == compat.FLOAT8
-        is_single = compat.dtype_of(call) == "float32"
-        return self._rounded(graph, call) if is_float8 and is_single else None
+        return self._rounded(graph, call) if is_float8 else None
 
     def _product_of_activations(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
         """Nothing keeps its sums in range, as in linear attention, so its result stays float32."""
@@ -102,8 +110,6 @@ class _Narrowing:
 
     def _tiny_addend(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
         """Rounding it loses no more than rounding the sum does."""
-        if compat.dtype_of(call) != "float32":
-            return None
         for a, b in (call.args, reversed(call.args)):
             if compat.is_constant(b) and self._is_a_product(graph, a) and _is_small(b):
                 return self._in_half(graph, call)
@@ -126,7 +132,7 @@ class _Narrowing:
 
     def _average(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
         """TOPI sums in its operand's type, and Relax has no norms for bfloat16."""
-        if compat.dtype_of(call) != "float32" or not self._is_half(graph, call.args[0]):
+        if not self._is_half(graph, call.args[0]):
             return None
         x = graph.emit_as_is(op.astype(before_widening(graph, call.args[0]), "float32"))
         return self._rounded(graph, compat.rebuild(call, [x, *call.args[1:]]))
@@ -149,8 +155,7 @@ class _Narrowing:
         full = [x for x in call.args if compat.same_shape(compat.extents_of(x), shape)]
         if len(full) != 1 or any(map(graph.is_weight, call.args)):
             return None
-        is_single = compat.dtype_of(call) == "float32"
-        return self._rounded(graph, call) if is_single and self._is_half(graph, full[0]) else None
+        return self._rounded(graph, call) if self._is_half(graph, full[0]) else None
 
     def _in_half(self, graph: Graph, call: relax.Call) -> relax.Expr:
         args = [self._halved(graph, arg) for arg in call.args]
