@@ -44,8 +44,14 @@ _MOVED = dict.fromkeys(
 )
 _MOVED |= {"Concat": slice(None), "Identity": slice(None), "Where": slice(1, None)}
 _ON_EXTENTS: dict[str, Callable[..., compat.Extent]] = {
-    **{"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Neg": operator.neg},
-    **{"Div": tvm.tirx.truncdiv, "Mod": operator.mod, "Max": compat.larger, "Min": compat.smaller},
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Neg": operator.neg,
+    "Div": tvm.tirx.truncdiv,
+    "Mod": operator.mod,
+    "Max": compat.larger,
+    "Min": compat.smaller,
 }
 
 
@@ -191,9 +197,10 @@ class _Walk:
         is_symbolic = [each is not None and each.dtype == object for each in inputs]
         if not any(is_symbolic):
             return self._evaluated(node, inputs)
-        if name in _ON_EXTENTS and len(inputs) == 2 - (name == "Neg") and not attrs.get("fmod"):
+        arity = 1 if name == "Neg" else 2
+        if name in _ON_EXTENTS and len(inputs) == arity and not attrs.get("fmod"):
             operands = (each.astype(object) for each in inputs)
-            return [table.extents(np.frompyfunc(_ON_EXTENTS[name], len(inputs), 1)(*operands))]
+            return [table.extents(np.frompyfunc(_ON_EXTENTS[name], arity, 1)(*operands))]
         if name == "Cast" and attrs["to"] == onnx.TensorProto.INT64:
             return inputs
         if name == "Equal" and not is_symbolic[1] and (inputs[1] < 0).all():
