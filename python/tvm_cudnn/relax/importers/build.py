@@ -116,10 +116,6 @@ def fixed(values: Sequence[Extent], what: str) -> list[int]:
     return list(values)
 
 
-def number(value: float, like: relax.Expr) -> relax.Expr:
-    return compat.constant(value, compat.dtype_of(like))
-
-
 def tensor(value: Any, dtype: str) -> relax.Expr:
     """A tensor, a number or an expression of symbolic extents, as a tensor of this type."""
     if isinstance(value, int | float):

@@ -2,15 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax.importers import build, layers
-from tvm_cudnn.relax.importers.build import cast, emit, number
+from tvm_cudnn.relax.importers.build import cast, emit
 from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir.arithmetic import near_zero, number
 
 
 def in_float32(function: Callable[..., relax.Expr]) -> Callable[..., relax.Expr]:
@@ -61,21 +62,14 @@ def elu(x: relax.Expr, alpha: float = 1, scale: float = 1, input_scale: float = 
 
 @in_float32
 def expm1(x: relax.Expr) -> relax.Expr:
-    return _near_zero(x, [1 / math.factorial(n) for n in range(1, 6)], op.exp(x) - number(1, x))
+    coefficients = [1 / math.factorial(n) for n in range(1, 6)]
+    return emit(near_zero(x, coefficients, op.exp(x) - number(1, x)))
 
 
 @in_float32
 def log1p(x: relax.Expr) -> relax.Expr:
-    return _near_zero(x, [(-1) ** (n + 1) / n for n in range(1, 6)], op.log(x + number(1, x)))
-
-
-def _near_zero(x: relax.Expr, coefficients: Sequence[float], elsewhere: relax.Expr) -> relax.Expr:
-    """A power series takes over where adding 1 would drop the digits of x."""
-    series = x * number(coefficients[-1], x)
-    for coefficient in coefficients[-2::-1]:
-        series = x * (series + number(coefficient, x))
-    limit = float(compat.limits_of(compat.dtype_of(x)).eps) ** (1 / (len(coefficients) + 1))
-    return emit(op.where(op.less(op.abs(x), number(limit, x)), series, elsewhere))
+    coefficients = [(-1) ** (n + 1) / n for n in range(1, 6)]
+    return emit(near_zero(x, coefficients, op.log(x + number(1, x))))
 
 
 def divide(a: relax.Expr, b: relax.Expr, rounding: str | None) -> relax.Expr:

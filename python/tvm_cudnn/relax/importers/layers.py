@@ -9,8 +9,9 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax.importers import build
-from tvm_cudnn.relax.importers.build import cast, emit, number, permute, reshape
+from tvm_cudnn.relax.importers.build import cast, emit, permute, reshape
 from tvm_cudnn.relax.ir import compat, tables
+from tvm_cudnn.relax.ir.arithmetic import number
 
 _FORWARD = (op.nn.conv1d, op.nn.conv2d, op.nn.conv3d)
 _TRANSPOSED = (op.nn.conv1d_transpose, op.nn.conv2d_transpose, op.nn.conv3d_transpose)

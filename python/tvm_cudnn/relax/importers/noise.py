@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from tvm import relax
 from tvm.relax import op
 
-from tvm_cudnn.relax.importers.build import cast, emit, number, reshape, tensor
+from tvm_cudnn.relax.importers.build import cast, emit, reshape, tensor
 from tvm_cudnn.relax.importers.indexing import selected
 from tvm_cudnn.relax.ir import compat, tables
+from tvm_cudnn.relax.ir.arithmetic import number
 
 # Of the generators in TVM's runtime, only this one fills a GPU's tensor. It draws from [1, 10).
 _SEED = "tvm.contrib.random.random_fill"

@@ -10,8 +10,9 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax.importers import build, indexing, layers
-from tvm_cudnn.relax.importers.build import emit, number
+from tvm_cudnn.relax.importers.build import emit
 from tvm_cudnn.relax.ir import compat, resampling, tables
+from tvm_cudnn.relax.ir.arithmetic import number
 from tvm_cudnn.relax.ir.compat import Extent
 
 

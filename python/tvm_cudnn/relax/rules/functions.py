@@ -7,6 +7,7 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax.ir import compat, quantization
+from tvm_cudnn.relax.ir.arithmetic import near_zero, number
 from tvm_cudnn.relax.ir.rewriter import Graph, rule
 from tvm_cudnn.relax.rules.views import reshape
 
@@ -27,10 +28,10 @@ def power(graph: Graph, call: relax.Call) -> relax.Expr | None:
         return None
     factors = [(op.sqrt if exponent > 0 else op.rsqrt)(x)] if exponent % 1 else []
     if abs(exponent) >= 1:
-        base = graph.emit(op.divide(_number(1, x), x)) if exponent < 0 else x
+        base = graph.emit(op.divide(number(1, x), x)) if exponent < 0 else x
         factors += [base] * int(abs(exponent))
     # A first power is still a copy.
-    return math.prod(factors[1:], start=factors[0]) if exponent != 1 else x * _number(1, x)
+    return math.prod(factors[1:], start=factors[0]) if exponent != 1 else x * number(1, x)
 
 
 @rule("log")
@@ -39,7 +40,7 @@ def log1p(graph: Graph, call: relax.Call) -> relax.Expr | None:
     total = graph.producer(call.args[0], "add")
     if total is None or (u := _beside(1, total)) is None:
         return None
-    return _near_zero(graph, u, _LOG1P, lambda u, one: op.log(u - op.negative(one)))
+    return _with_series(graph, u, _LOG1P, lambda u, one: op.log(u - op.negative(one)))
 
 
 @rule("add", "subtract")
@@ -49,7 +50,7 @@ def expm1(graph: Graph, call: relax.Call) -> relax.Expr | None:
     powers = _beside(-1 if is_sum else 1, call)
     if powers is None or (exp := graph.producer(powers, "exp")) is None:
         return None
-    y = _near_zero(
+    y = _with_series(
         graph, exp.args[0], _EXPM1, lambda u, one: op.negative(op.negative(op.exp(u)) + one)
     )
     return y if is_sum or powers.same_as(call.args[0]) else op.negative(y)
@@ -58,8 +59,8 @@ def expm1(graph: Graph, call: relax.Call) -> relax.Expr | None:
 @rule("nn.selu")
 def selu(_graph: Graph, call: relax.Call) -> relax.Expr | None:
     x = call.args[0]
-    below = op.subtract(op.exp(x), _number(1, x)) * _number(_SELU_ALPHA * _SELU_SCALE, x)
-    return op.where(op.greater(x, _number(0, x)), x * _number(_SELU_SCALE, x), below)
+    below = op.subtract(op.exp(x), number(1, x)) * number(_SELU_ALPHA * _SELU_SCALE, x)
+    return op.where(op.greater(x, number(0, x)), x * number(_SELU_SCALE, x), below)
 
 
 @rule("log_add_exp")
@@ -68,17 +69,17 @@ def log_add_exp(graph: Graph, call: relax.Call) -> relax.Expr | None:
     if compat.dtype_of(call) not in compat.FLOAT_TYPES:
         return None
     # Two equal infinities have no difference.
-    gap = op.where(op.equal(a, b), _number(0, a), op.subtract(a, b))
+    gap = op.where(op.equal(a, b), number(0, a), op.subtract(a, b))
     return op.add(op.maximum(a, b), _softplus_tail(graph.emit(gap)))
 
 
 @rule("nn.softplus")
 def softplus(graph: Graph, call: relax.Call) -> relax.Expr | None:
     x, beta = call.args[0], call.attrs.beta
-    z = x if beta == 1 else graph.emit(op.multiply(x, _number(beta, x)))
+    z = x if beta == 1 else graph.emit(op.multiply(x, number(beta, x)))
     y = op.add(op.nn.relu(z), _softplus_tail(z))
-    y = y if beta == 1 else op.divide(y, _number(beta, x))
-    return op.where(op.greater(z, _number(call.attrs.threshold, x)), x, y)
+    y = y if beta == 1 else op.divide(y, number(beta, x))
+    return op.where(op.greater(z, number(call.attrs.threshold, x)), x, y)
 
 
 @rule("equal", "not_equal")
@@ -130,40 +131,32 @@ def from_float8(_graph: Graph, call: relax.Call) -> relax.Expr | None:
     )
 
 
-def _number(value: float, like: relax.Expr) -> relax.Expr:
-    return compat.constant(value, compat.dtype_of(like))
-
-
 def _softplus_tail(x: relax.Expr) -> relax.Expr:
-    return op.log(op.add(_number(1, x), op.exp(op.negative(op.abs(x)))))
+    return op.log(op.add(number(1, x), op.exp(op.negative(op.abs(x)))))
 
 
-def _near_zero(
+def _with_series(
     graph: Graph,
     u: relax.Expr,
     coefficients: Sequence[float],
     elsewhere: Callable[[relax.Expr, relax.Expr], relax.Expr],
 ) -> relax.Expr:
-    """A power series without a constant term for a small u, or else `elsewhere(u, 1)`.
+    """`near_zero`, in float32 for a 16-bit u, with `elsewhere(u, 1)` for a larger one.
 
     Callers spell that with extra signs, so that their rule does not match its own result.
     """
     dtype = compat.dtype_of(u)
     if dtype in compat.HALF_TYPES:
         wide = graph.emit(op.astype(u, "float32"))
-        return op.astype(_near_zero(graph, wide, coefficients, elsewhere), dtype)
-    series = op.multiply(u, _number(coefficients[-1], u))
-    for coefficient in coefficients[-2::-1]:
-        series = op.multiply(u, op.add(series, _number(coefficient, u)))
-    limit = float(compat.limits_of(dtype).eps) ** (1 / (len(coefficients) + 1))
-    return op.where(op.less(op.abs(u), _number(limit, u)), series, elsewhere(u, _number(1, u)))
+        return op.astype(_with_series(graph, wide, coefficients, elsewhere), dtype)
+    return near_zero(u, coefficients, elsewhere(u, number(1, u)))
 
 
-def _beside(number: float, call: relax.Call) -> relax.Expr | None:
+def _beside(value: float, call: relax.Call) -> relax.Expr | None:
     """The operand of a floating-point call whose other operand is this number."""
     a, b = call.args
     for x, other in ((a, b), (b, a)):
-        if compat.number_of(other) == number and compat.rank_of(x) == compat.rank_of(call):
+        if compat.number_of(other) == value and compat.rank_of(x) == compat.rank_of(call):
             return x if compat.dtype_of(x) in compat.FLOAT_TYPES else None
     return None
 

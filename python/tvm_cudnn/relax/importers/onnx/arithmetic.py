@@ -8,9 +8,10 @@ from typing import Any
 from tvm.relax import Expr, op
 
 from tvm_cudnn.relax.importers import build, functions, noise
-from tvm_cudnn.relax.importers.build import cast, emit, number
+from tvm_cudnn.relax.importers.build import cast, emit
 from tvm_cudnn.relax.importers.onnx.table import Node, converts, dtype_named, known, tensor
 from tvm_cudnn.relax.ir import compat
+from tvm_cudnn.relax.ir.arithmetic import number
 
 _PLAIN: dict[str, Callable[..., Expr]] = {
     **{"Add": op.add, "Sub": op.subtract, "Mul": op.multiply, "Div": op.divide, "Neg": op.negative},

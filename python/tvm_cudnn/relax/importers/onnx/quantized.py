@@ -11,9 +11,10 @@ from onnx import GraphProto
 from tvm.relax import Expr, op
 
 from tvm_cudnn.relax.importers import build
-from tvm_cudnn.relax.importers.build import cast, emit, number, require
+from tvm_cudnn.relax.importers.build import cast, emit, require
 from tvm_cudnn.relax.importers.onnx.table import CONVERTERS, Node, converts, dtype_named, tensor
 from tvm_cudnn.relax.ir import compat, quantization
+from tvm_cudnn.relax.ir.arithmetic import number
 
 _UNARY = ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
 _BINARY = ("Add", "Mul")

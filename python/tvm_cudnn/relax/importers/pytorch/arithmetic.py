@@ -9,9 +9,10 @@ import numpy as np
 from tvm.relax import Expr, op
 
 from tvm_cudnn.relax.importers import build, functions, layers
-from tvm_cudnn.relax.importers.build import cast, emit, number, reshape
+from tvm_cudnn.relax.importers.build import cast, emit, reshape
 from tvm_cudnn.relax.importers.pytorch.table import Result, converts
 from tvm_cudnn.relax.ir import compat, tables
+from tvm_cudnn.relax.ir.arithmetic import number
 
 
 def _is_tensor(value: Any) -> bool:

@@ -8,9 +8,10 @@ from typing import Any
 from tvm.relax import Expr, op
 
 from tvm_cudnn.relax.importers import build, layers, windows
-from tvm_cudnn.relax.importers.build import cast, emit, number, require, reshape
+from tvm_cudnn.relax.importers.build import cast, emit, require, reshape
 from tvm_cudnn.relax.importers.pytorch.table import Result, converts
 from tvm_cudnn.relax.ir import compat, resampling
+from tvm_cudnn.relax.ir.arithmetic import number
 from tvm_cudnn.relax.ir.compat import Extent
 
 TRAINING = "the model is in training mode: call eval() on it"

@@ -11,6 +11,7 @@ from tvm_cudnn.relax.importers.build import cast, emit, permute, require, reshap
 from tvm_cudnn.relax.importers.pytorch import arithmetic
 from tvm_cudnn.relax.importers.pytorch.table import Result, converts
 from tvm_cudnn.relax.ir import compat, tables
+from tvm_cudnn.relax.ir.arithmetic import number
 from tvm_cudnn.relax.ir.compat import Extent
 
 
@@ -63,7 +64,7 @@ def _shifted_normal(
 ) -> Expr:
     require(generator is None, "it has a generator of its own")
     y = noise.normal(out.shape, out.dtype)
-    return emit(y * build.number(deviation, y) + build.number(mean, y))
+    return emit(y * number(deviation, y) + number(mean, y))
 
 
 @converts("permute")
