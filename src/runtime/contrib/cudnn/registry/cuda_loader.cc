@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "registry/cuda_part.h"
+#include "support/library_folder.h"
 #include "support/text.h"
 #include "tvm_cudnn/tvm_cudnn.h"
 
@@ -34,12 +35,6 @@ void* LoadLibrary(const std::string& name, const std::vector<fs::path>& folders)
     if (void* library = dlopen((folder / name).c_str(), RTLD_NOW)) return library;
   }
   return dlopen(name.c_str(), RTLD_NOW);
-}
-
-fs::path FolderOf(void* symbol) {
-  Dl_info library{};
-  dladdr(symbol, &library);
-  return fs::path(library.dli_fname).parent_path();
 }
 
 // NVRTC opens its builtins by name and has no run path, so it would not find them in pip's folder.
@@ -90,7 +85,7 @@ void LoadDependencies(const std::vector<fs::path>& folders) {
 }  // namespace
 
 const void* LoadBesideCore(const char* library, const char* symbol) {
-  const fs::path here = FolderOf(reinterpret_cast<void*>(&LoadBesideCore));
+  const fs::path here = FolderOf(&LoadBesideCore);
   void* handle = dlopen((here / library).c_str(), RTLD_NOW);
   void* address = handle == nullptr ? nullptr : dlsym(handle, symbol);
   if (address == nullptr) throw RuntimeError(dlerror());

@@ -1,6 +1,5 @@
 #include "kernels/jit/compiler_process.h"
 
-#include <dlfcn.h>
 #include <nvrtc.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -11,6 +10,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "support/library_folder.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -24,13 +24,6 @@ struct MemoryFile {
 
   const int descriptor = memfd_create("tvm-cudnn", MFD_CLOEXEC);
 };
-
-template <typename Function>
-std::filesystem::path FolderOf(Function* function) {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(function), &library);
-  return std::filesystem::path(library.dli_fname).parent_path();
-}
 
 // Runs it to its end, with these files for its input and output. Says whether it succeeded.
 bool RunCompiler(const MemoryFile& input, const MemoryFile& output) {
