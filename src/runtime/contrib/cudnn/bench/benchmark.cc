@@ -6,6 +6,7 @@
 #include "problem/chain.h"
 #include "registry/cuda_part.h"
 #include "registry/planners.h"
+#include "support/ceil_div.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn::bench {
@@ -33,7 +34,7 @@ int CountSets(const Problem& problem, DLDevice device) {
   int64_t bytes = 0;
   for (const Operand each : OperandsOf(problem)) bytes += Describe(problem, each).dense_bytes();
   const int64_t wanted = 3 * PlannerFor(device).device().OpenProfiler()->cache_bytes();
-  return static_cast<int>(std::clamp<int64_t>((wanted + bytes - 1) / bytes, 2, kCallsInGraph));
+  return static_cast<int>(std::clamp<int64_t>(CeilDiv(wanted, bytes), 2, kCallsInGraph));
 }
 
 Measurement Measure(const Problem& problem, DLDevice device,

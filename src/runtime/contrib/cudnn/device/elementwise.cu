@@ -71,7 +71,7 @@ struct Planes {
     size = !channels_last        ? epilogue.channel_stride
            : epilogue.per_sample ? epilogue.sample_elements
                                  : epilogue.elements;
-    step = (size / period + VectorsOf(length) - 1) / VectorsOf(length) * period;
+    step = CeilDiv(size / period, VectorsOf(length)) * period;
     count = epilogue.elements / size;
     by_step = Divisor(step);
     by_channels = Divisor(epilogue.channels);
@@ -143,8 +143,7 @@ void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operan
   const auto launch = [&](auto function, int length) {
     if (epilogue.elements == 0) return;
     const Planes planes(epilogue, length);
-    const int64_t blocks =
-        (planes.count * planes.step / length + kBlockThreads - 1) / kBlockThreads;
+    const int64_t blocks = CeilDiv(planes.count * planes.step / length, kBlockThreads);
     LaunchDependent(function, blocks, stream, epilogue, operands, planes, sums, origin);
   };
   const int64_t run = epilogue.channel_stride == 1 ? epilogue.channels : epilogue.channel_stride;

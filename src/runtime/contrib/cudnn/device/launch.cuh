@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "device/status.h"
+#include "support/ceil_div.h"
 
 namespace tvm_cudnn {
 
@@ -45,8 +46,8 @@ __device__ __forceinline__ T Reduce(T value, const Combine& combine) {
 template <typename Kernel, typename... Arguments>
 void LaunchOver(int64_t count, cudaStream_t stream, Kernel kernel, const Arguments&... arguments) {
   if (count == 0) return;
-  const auto blocks = static_cast<unsigned>(
-      std::min<int64_t>((count + kBlockThreads - 1) / kBlockThreads, 1 << 22));
+  const auto blocks =
+      static_cast<unsigned>(std::min<int64_t>(CeilDiv(count, kBlockThreads), 1 << 22));
   kernel<<<blocks, kBlockThreads, 0, stream>>>(count, arguments...);
   CheckStatus(cudaGetLastError(), "launching a kernel");
 }

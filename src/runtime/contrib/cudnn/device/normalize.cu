@@ -59,8 +59,8 @@ void LaunchNormalize(const FlatEpilogue& prologue, const Sums& x, const Operands
     ++log_lanes;
   const int64_t pixels = prologue.elements / prologue.channels;
   LaunchDependent(length > 1 ? Normalize<kVector> : Normalize<1>,
-                  ((pixels << log_lanes) + kBlockThreads - 1) / kBlockThreads, stream, prologue,
-                  operands, x, pixels, log_lanes);
+                  CeilDiv(pixels << log_lanes, kBlockThreads), stream, prologue, operands, x,
+                  pixels, log_lanes);
 }
 
 }  // namespace tvm_cudnn

@@ -35,8 +35,8 @@ void LaunchResample(const FlatResampling& flat, const void* input, void* output,
   constexpr int kVector = 8;
   const int64_t outputs = flat.outputs();
   const auto launch = [&](auto function, int length) {
-    LaunchDependent(function, (outputs / length + kBlockThreads - 1) / kBlockThreads, stream,
-                    outputs, flat, input, output);
+    LaunchDependent(function, CeilDiv(outputs / length, kBlockThreads), stream, outputs, flat,
+                    input, output);
   };
   int64_t inputs = flat.samples;
   int64_t width = flat.channels;
@@ -46,7 +46,7 @@ void LaunchResample(const FlatResampling& flat, const void* input, void* output,
   }
   const int64_t span = std::max(inputs * (width + flat.input_gap),
                                 outputs / flat.channels * (flat.channels + flat.output_gap));
-  if (flat.channels_last && SizeOf(flat.dtype) == 2 && flat.channels % kVector == 0 &&
+  if (flat.channels_last && SizeOf(flat.dtype) <= 2 && flat.channels % kVector == 0 &&
       span <= INT32_MAX) {
     launch(Resample<int, float, kVector>, kVector);
   } else {

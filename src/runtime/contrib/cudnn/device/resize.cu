@@ -4,6 +4,7 @@
 #include "device/status.h"
 #include "device/utility_kernels.h"
 #include "problem/bits.h"
+#include "support/ceil_div.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -88,7 +89,7 @@ void Launch(const Resizing& resizing, const void* source, void* target, cudaStre
                            index(to.elements()),
                            index(kPassElements / to.columns),
                            index(kPassElements % to.columns)};
-  const auto blocks = static_cast<unsigned>((to.elements() + kBlockElements - 1) / kBlockElements);
+  const auto blocks = static_cast<unsigned>(CeilDiv(to.elements(), kBlockElements));
   WithBits(resizing.dtype, [&](auto zero) {
     using Bits = decltype(zero);
     Resize<<<blocks, kThreads, 0, stream>>>(shape, static_cast<const Bits*>(source),

@@ -115,13 +115,12 @@ void LaunchSummarize(const FlatStatistics& flat, const void* y, int gap, void* o
                                                                 : 8;
   int across = 1;
   while (flat.channels_last && across * length < flat.channels && across < most_across) across *= 2;
-  const auto ceil_div = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
-  const int64_t spans = ceil_div(flat.channels, int64_t{across} * length);
+  const int64_t spans = CeilDiv(flat.channels, int64_t{across} * length);
   const int64_t blocks = flat.samples * spans;
   const int64_t turn = kLoadsInFlight * kBlockThreads / across;  // Pixels.
   const int64_t most_parts = std::max<int64_t>(FlatStatistics::kBlocks / blocks, 1);
-  const int64_t part_pixels = std::max<int64_t>(ceil_div(flat.pixels, most_parts * turn), 2) * turn;
-  const int64_t parts = ceil_div(flat.pixels, part_pixels);
+  const int64_t part_pixels = std::max<int64_t>(CeilDiv(flat.pixels, most_parts * turn), 2) * turn;
+  const int64_t parts = CeilDiv(flat.pixels, part_pixels);
   if (part_pixels > INT32_MAX / 2)
     throw RuntimeError("a sample has too many pixels for statistics");
   const Summary summary{flat,
@@ -137,7 +136,7 @@ void LaunchSummarize(const FlatStatistics& flat, const void* y, int gap, void* o
                         workspace};
   LaunchDependent(length == 8 ? SumParts<8> : SumParts<1>, blocks * parts, stream, summary);
   if (parts == 1) return;
-  const int64_t octets = (flat.channels + kernel::kMergedChannels - 1) / kernel::kMergedChannels;
+  const int64_t octets = CeilDiv(flat.channels, kernel::kMergedChannels);
   LaunchDependent(MergeParts, flat.samples * octets, stream, summary);
 }
 

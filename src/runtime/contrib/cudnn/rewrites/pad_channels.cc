@@ -5,13 +5,14 @@
 
 #include "problem/dtype.h"
 #include "rewrites/repacked_plan.h"
+#include "support/ceil_div.h"
 
 namespace tvm_cudnn {
 namespace {
 
 int64_t WholeVectors(int64_t channels, DType dtype) {
   const int64_t length = kFullAlignment / SizeOf(dtype);
-  return (channels + length - 1) / length * length;
+  return CeilDiv(channels, length) * length;
 }
 
 // A row for each pixel, or each tap. More filters are then more rows at the end of w.

@@ -5,6 +5,7 @@
 
 #include "plan/wrapped_plan.h"
 #include "problem/dtype.h"
+#include "support/ceil_div.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -42,9 +43,9 @@ std::optional<int64_t> PartSize(const Problem& problem) {
   if (n <= kMostImages && n * bytes <= kMostWholeBytes) return std::nullopt;
   const int64_t granule = Granule(problem);
   const int64_t most = std::clamp(kMostPartBytes / bytes, granule, kMostImages - 2 * granule);
-  const int64_t fewest_parts = std::max<int64_t>(2, (n + most - 1) / most);
+  const int64_t fewest_parts = std::max<int64_t>(2, CeilDiv(n, most));
   if (MayOverlap(problem)) {
-    const int64_t granules = (n / granule + fewest_parts - 1) / fewest_parts;
+    const int64_t granules = CeilDiv(n / granule, fewest_parts);
     const int64_t size = granules * granule + n % granule;
     return size < n ? std::optional(size) : std::nullopt;
   }

@@ -6,6 +6,7 @@
 #include "device/attention_weights.h"
 #include "plan/device.h"
 #include "problem/dtype.h"
+#include "support/ceil_div.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -103,7 +104,7 @@ class MatmulPlan : public Plan {
 
 int64_t PitchOf(const BatchedProduct& product) {
   constexpr int64_t kMultiple = AttentionWeights::kPitchMultiple;
-  return (product.operands[kValues].rows + kMultiple - 1) / kMultiple * kMultiple;
+  return CeilDiv(product.operands[kValues].rows, kMultiple) * kMultiple;
 }
 
 // The workspace holds a block's float32 scores, then its weights, then what cuBLASLt needs.

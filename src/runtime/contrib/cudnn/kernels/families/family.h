@@ -9,6 +9,7 @@
 
 #include "problem/tensor.h"
 #include "settings/plan_id.h"
+#include "support/ceil_div.h"
 #include "tvm_cudnn/report.h"
 
 namespace tvm_cudnn {
@@ -141,8 +142,6 @@ std::vector<Variant> VariantsFrom(const Table& table, const VariantOf& variant_o
   }
   return variants;
 }
-
-inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Whether a problem of rank 3 has no depth.
 inline bool IsPlanar(const Problem& p) { return p.size[0] + p.pad_before[0] + p.pad_after[0] == 1; }
