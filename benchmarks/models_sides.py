@@ -122,7 +122,7 @@ def in_16_bits(network, dtype):
     return lambda x: [y.float() for y in tree_leaves(network(converted(x)))]
 
 
-def compile_without_running(forward, x, freezing=True):
+def compile_without_running(forward, x, freezing=True, mode=None):
     """torch.compile with Inductor. It leaves the first call, in which Inductor and cuDNN tune."""
     import torch
     from torch._inductor import config
@@ -146,7 +146,7 @@ def compile_without_running(forward, x, freezing=True):
     ready = False
     config.freezing = freezing
     forward = torch.compile(forward, backend=inductor, fullgraph=True, dynamic=False)
-    with torch.no_grad(), contextlib.suppress(Compiled):
+    with (mode or torch.no_grad)(), contextlib.suppress(Compiled):
         forward(x)
     ready = True
     return forward

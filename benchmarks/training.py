@@ -18,8 +18,10 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "networks"))
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # A forked process cannot use its parent's CUDA.
 
 import families
+import models_sides
 import sweep_jobs
 import torch
+from torch._functorch import config as autograd_config
 
 import tvm_cudnn.torch
 
@@ -41,44 +43,62 @@ def create(name, batch):
     return model.train().requires_grad_().to("cuda", memory_format=layout), shape
 
 
+def images_of(shape):
+    n, c, *extents = shape
+    return torch.randn(n, *extents, c, device="cuda").movedim(-1, 1)
+
+
+def autocast():
+    return torch.autocast("cuda", torch.bfloat16)
+
+
 def step_ms(model, shapes):
     """The mean over a step at each shape."""
     torch.cuda.synchronize()
     start = time.perf_counter()
-    for n, c, *extents in shapes:
+    for shape in shapes:
         model.zero_grad()
-        images = torch.randn(n, *extents, c, device="cuda").movedim(-1, 1)
-        with torch.autocast("cuda", torch.bfloat16):
+        images = images_of(shape)
+        with autocast():
             loss = model(images).square().mean()
         loss.backward()
     torch.cuda.synchronize()
     return (time.perf_counter() - start) * 1000 / len(shapes)
 
 
+def in_turns(model, shape):
+    times = {side: [] for side in SIDES}
+    for _ in range(ROUNDS):
+        for side, block in SIDES.items():
+            with block():
+                times[side].append(step_ms(model, [shape] * STEPS))
+    return [statistics.median(each) for each in times.values()]
+
+
 def fixed_sizes(turns, eager, shape):
     torch.backends.cudnn.benchmark = True
     # Inductor calls PyTorch's convolution, so one compilation serves both sides.
-    compiled = torch.compile(eager, dynamic=False)
+    with autograd_config.patch(force_non_lazy_backward_lowering=True):
+        compiled = models_sides.compile_without_running(eager, images_of(shape), False, autocast)
     with SIDES["plugin"](), turns.shared():
         step_ms(eager, [shape])
-    with SIDES["plugin"]():
-        step_ms(compiled, [shape])
-    with turns.alone(), turns.others_stopped():
+    torch.cuda.empty_cache()
+    with turns.alone():
         for mode, model in ("eager", eager), ("compiled", compiled):
-            times = {side: [] for side in SIDES}
-            for _ in range(1 + ROUNDS):  # The sides take turns, and the first round warms up.
-                for side, block in SIDES.items():
-                    with block():
-                        times[side].append(step_ms(model, [shape] * STEPS))
-            turns.note(**{mode: [statistics.median(each[1:]) for each in times.values()]})
+            for block in SIDES.values():
+                with block():
+                    step_ms(model, [shape] * 2)
+            with turns.others_stopped():
+                turns.note(**{mode: in_turns(model, shape)})
+        torch.cuda.empty_cache()
 
 
 def changing_sizes(turns, model, shape):
     rng = random.Random(0)
     steps = WARM_UP_STEPS + CHANGING_STEPS
     shapes = [(*shape[:2], *rng.choices(CHANGING_EXTENTS, k=len(shape) - 2)) for _ in range(steps)]
-    for block in SIDES.values():
-        with block(), turns.shared():
+    for block, turn in zip(SIDES.values(), (turns.shared, turns.alone), strict=True):
+        with block(), turn():
             step_ms(model, shapes[:WARM_UP_STEPS])
     with turns.alone(), turns.others_stopped():
         # Freed at once, it stays with PyTorch's allocator.
