@@ -244,6 +244,36 @@ inline std::vector<Case> Cases() {
        {"dense",
         "n=2 c=64 k=32 size=9x11 filter=1 layout=NHWC dtype=uint8 "
         "epilogue=scale+bias+quantize+scale(0.125)+hardswish+scale(7)+quantize(9)+residual"}});
+  const std::string exact = " out_dtype=int32";
+  cases.insert(
+      cases.end(),
+      {{"few_inputs", "n=2 c=3 k=72 size=61x45 filter=7x7 stride=2 pad=3 pad_value=-14 dtype=int8" +
+                          requantize + pooled + "1"},
+       {"few_inputs",
+        "n=2 c=4 k=24 size=23x37 filter=3x3 dtype=uint8" + requantize + pooled + "0:1"},
+       {"few_inputs",
+        "n=2 c=1 k=40 size=5x11x21 filter=3x2x5 pad=1 pad_value=200 flip=true layout=NDHWC "
+        "dtype=uint8" +
+            exact},
+       {"few_inputs", "n=2 c=3 k=32 size=19x37 filter=3x3 pad=1 dtype=uint8" + joined},
+       {"few_outputs",
+        "n=2 c=80 k=3 size=19x21 filter=3x3 pad=1 pad_value=-9 layout=NHWC dtype=int8" + exact},
+       {"few_outputs",
+        "n=2 c=64 k=2 size=701 filter=7 pad=3 layout=NWC dtype=uint8 epilogue=scale+bias"},
+       {"grouped",
+        "n=2 c=22 k=44 groups=22 size=13x29 filter=3x9 stride=1x2 dilation=1x3 pad=2 pad_value=131 "
+        "flip=true layout=NHWC dtype=uint8 epilogue=bias" +
+            exact},
+       {"grouped",
+        "n=2 c=24 k=24 groups=3 size=9x14 filter=3x5 pad=1 layout=NHWC dtype=int8" + exact},
+       {"grouped",
+        "n=2 c=16 k=16 groups=16 size=9x14 filter=2x3 stride=2 pad=1 flip=true layout=NHWC "
+        "dtype=int8" +
+            exact},
+       {"grouped", "n=2 c=5 k=5 groups=5 size=11x29 filter=3x6 pad=2 flip=true dtype=int8" + exact},
+       {"grouped",
+        "n=2 c=6 k=6 groups=6 size=15x23 filter=3x7 stride=2x3 pad=1x2 layout=NHWC dtype=int8" +
+            exact + back}});
   return cases;
 }
 

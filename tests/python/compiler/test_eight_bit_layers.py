@@ -28,11 +28,11 @@ DEVICES = pytest.mark.parametrize(
 class Network:
     """Each value is a pair: its Relax expression, and what NumPy makes of it."""
 
-    def __init__(self, seed, is_float=False):
+    def __init__(self, seed, is_float=False, shape=SHAPE):
         self.is_float = is_float
         self.random, self.rng = Random(seed), np.random.default_rng(seed)
-        self.input = relax.Var("x", relax.TensorType(SHAPE, "float32"))
-        self.array = self.rng.integers(-900, 900, SHAPE).astype("float32") / 64
+        self.input = relax.Var("x", relax.TensorType(shape, "float32"))
+        self.array = self.rng.integers(-900, 900, shape).astype("float32") / 64
         self.builder = relax.BlockBuilder()
 
     def build(self, body):
@@ -99,10 +99,13 @@ def two_branches(net, x):
     return net.rounded(add(net.layer(x, taps=1), net.layer(x, zero=120)))
 
 
+def max_pool(value):
+    windows = np.lib.stride_tricks.sliding_window_view(value[1], (3, 3), (2, 3))
+    return op.nn.max_pool2d(value[0], 3), windows.max((-1, -2))
+
+
 def depthwise_and_pool(net, x):
-    y, want = net.layer(x, groups=32)
-    pooled = np.lib.stride_tricks.sliding_window_view(want, (3, 3), (2, 3)).max((-1, -2))
-    return net.layer(net.rounded((op.nn.max_pool2d(y, 3), pooled)), taps=1)
+    return net.layer(net.rounded(max_pool(net.layer(x, groups=32))), taps=1)
 
 
 def concatenation(net, x):
@@ -141,8 +144,8 @@ def dense_head(net, x):
 BLOCKS = [residual_block, two_branches, depthwise_and_pool, concatenation]
 
 
-def check(device, seed, body):
-    net = Network(seed)
+def check(device, seed, body, shape=SHAPE):
+    net = Network(seed, shape=shape)
     mod, want = net.build(body)
     run = emulator.run if device == "emulated" else lambda *given: run_on(device, *given)
     np.testing.assert_array_equal(run(mod, net.array), want)
@@ -155,6 +158,15 @@ def test_a_block_sums_integers_and_gives_exact_values(device, body):
     report = check(device, 1, body)
     assert all("int8" in str(call) for call in report.offloaded)
     assert not report.in_floating_point
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_large_stem_takes_its_max_pool(device):
+    def body(net, x):
+        return net.layer(net.rounded(max_pool(net.layer(x))), taps=1)
+
+    stem, _ = check(device, 1, body, (1, 3, 256, 257)).offloaded
+    assert "pool=3" in str(stem)
 
 
 @DEVICES

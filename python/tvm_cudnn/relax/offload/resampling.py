@@ -1,7 +1,7 @@
 """Moves a stem's max pool, or a pixel shuffle, into the convolution before it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ class _Shuffle(NamedTuple):
 
 
 def take_resampling(block: Block) -> None:
+    for layer, path in _candidates(block, {"int8", "uint8"}):
+        _take_pool(block, layer, path[0])
     for layer, path in _candidates(block):
         if not _take_pool(block, layer, path[0]) and (shuffle := _shuffle_in(block, layer, path)):
             _take_shuffle(block, layer, shuffle)
@@ -40,13 +42,14 @@ def take_steps_after_shuffles(block: Block) -> None:
                 block.redefine(var, block.values[var].args[0])
 
 
-def _candidates(block: Block) -> Iterator[tuple[Layer, list[relax.Var]]]:
+def _candidates(
+    block: Block, dtypes: Collection[str] = compat.HALF_TYPES
+) -> Iterator[tuple[Layer, list[relax.Var]]]:
     for layer in [*block.layers.values()]:
         types = {compat.dtype_of(each) for each in (layer.inputs[0], layer.y)}
         is_plain = layer.statistics is None and "residual" not in layer.spec.get("epilogue", "")
         is_dense = layer.callee == convolution.FORWARD and layer.spec.get("groups", "1") == "1"
-        is_half = types <= {*compat.HALF_TYPES}
-        if is_plain and is_dense and is_half and (path := [*_path_from(block, layer.y)]):
+        if is_plain and is_dense and types <= {*dtypes} and (path := [*_path_from(block, layer.y)]):
             yield layer, path
 
 

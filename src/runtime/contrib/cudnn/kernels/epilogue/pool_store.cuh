@@ -20,7 +20,7 @@ struct PoolStore : Config {
 
   /// One more pixel puts two sets in different banks.
   __device__ static unsigned Offset(int set, int pixel, int octet) {
-    return ((set * (kRows * kColumns + 1) + pixel) * 4 + octet) * 16;
+    return ((set * (kRows * kColumns + 1) + pixel) * 4 + octet) * Vector::kBytes;
   }
 
   /// The tile's first result is at `top` and `left`, and may be in the pool's padding.
@@ -47,7 +47,7 @@ struct PoolStore : Config {
             Repeated(kEdge, across + tap % kPool, Config::Width::kOutputs) - left;
         const Vector own = Vector::InShared(results + Offset(set, pixel, octet));
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
+        for (int i = 0; i < Vector::kWords; ++i) {
           largest.words[i] =
               tap == 0 ? own.words[i]
                        : Larger(Config::Epilogue::output_type(), largest.words[i], own.words[i]);

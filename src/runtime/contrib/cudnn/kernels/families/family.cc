@@ -22,14 +22,10 @@ bool FitsIntIndices(const Problem& p) {
 }
 
 bool TakesTypes(const Family& family, const Problem& p) {
-  const bool is_fma = family.instruction == Family::kFma;
   if (p.dtype == DType::kFloat64 || (SizeOf(p.dtype) == 1 && !family.takes_bytes)) return false;
-  if (IsInteger(p.dtype)) {
-    // Sums must be exact, and FMA keeps them, and runs the epilogue, in float32.
-    if (SumLength(p) > (is_fma ? 1 << 24 : INT32_MAX) / LargestProduct(p.dtype)) return false;
-    if (is_fma && p.out_dtype == DType::kInt32 && !p.epilogue.empty()) return false;
-  }
-  return is_fma || family.general || (SizeOf(p.dtype) <= 2 && p.layout == Layout::kChannelsLast);
+  if (IsInteger(p.dtype) && SumLength(p) > INT32_MAX / LargestProduct(p.dtype)) return false;
+  return family.instruction == Family::kFma || family.general ||
+         (SizeOf(p.dtype) <= 2 && p.layout == Layout::kChannelsLast);
 }
 
 }  // namespace

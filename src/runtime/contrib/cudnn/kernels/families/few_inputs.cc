@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/families/family.h"
 #include "problem/dtype.h"
@@ -42,7 +43,9 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
   const int64_t columns = TileWidth(p, y, pixels);
   const int64_t rows = pixels / columns;
   const int64_t sets = std::min(shape.sets, CeilDiv(p.k, 32));
-  const int64_t steps = CeilDiv(p.filter[0] * p.filter[1] * CeilDiv(p.filter[2] * p.c, 8), 2);
+  const int64_t per_word = 4 / SizeOf(p.dtype);
+  const int64_t steps =
+      CeilDiv(p.filter[0] * p.filter[1] * CeilDiv(p.filter[2] * p.c, 4 * per_word), 2);
   const int64_t patch_rows = Reach(p, 1, rows);
   const int64_t lines = p.filter[0] * patch_rows;
   const int64_t line = Reach(p, 2, columns) * p.c;
@@ -55,8 +58,11 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
   }
   if (steps > kMostSteps || held(span) > kMostHeld) return std::nullopt;
 
-  const int64_t pitch = CeilDiv(line, 2) * 2 + 8;  // A run is read in whole octets.
-  const int64_t patch_bytes = (p.stride[2] * p.c % 2 + 1) * lines * pitch * 2;
+  const int64_t pitch =
+      (CeilDiv(line, per_word) + 4) * per_word;  // A run is read in fours of words.
+  const int64_t copies = per_word / std::gcd(p.stride[2] * p.c, per_word);
+  const int64_t patch_bytes = copies * lines * pitch * SizeOf(p.dtype);
+  const int64_t pool_bytes = p.pool > 1 ? sets * (pixels + 1) * 32 * SizeOf(p.out_dtype) : 0;
   const int64_t weight_bytes = CeilDiv(p.k, 32 * sets) * sets * steps * 1024;
   const Launch launch{
       "FewInputs",
@@ -75,7 +81,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
        {"kStoredColumns", y[4]}},
       threads,
       p.n * y[2] * CeilDiv(y[3], Stored(p, rows)) * CeilDiv(y[4], Stored(p, columns)),
-      weight_bytes + CeilDiv(patch_bytes, 16) * 16 + (p.pool > 1 ? sets * (pixels + 1) * 64 : 0),
+      weight_bytes + CeilDiv(patch_bytes, 16) * 16 + pool_bytes,
       shape.resident,
       /*persistent_multiple=*/1};
   return Variant{{{"warps", shape.warps},
@@ -89,9 +95,13 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
   if (extents == Extents::kRunTime) return {};
   const bool has_runs = problem.dilation[2] == 1 || problem.filter[2] == 1;
   if (problem.groups > 1 || problem.c > kMostChannels || problem.k % 8 != 0 || !has_runs) return {};
+  const bool can_pool = problem.pool <= kLargestPool && SizeOf(problem.out_dtype) <= 2 &&
+                        problem.out_dtype != DType::kFloat8;
+  // HeldChannels has floats, which cannot hold every int32.
+  if (problem.out_dtype == DType::kInt32 && !problem.epilogue.empty()) return {};
   if (ChangesInput(problem) || problem.statistics != Statistics::kNone ||
-      !problem.shuffle.empty() ||
-      (problem.pool > 1 && (problem.pool > kLargestPool || SizeOf(problem.out_dtype) != 2))) {
+      !problem.shuffle.empty() || problem.dtype == DType::kFloat8 ||
+      (problem.pool > 1 && !can_pool)) {
     return {};
   }
   return VariantsFrom(kShapes, [&](const Shape& shape) { return VariantOf(problem, shape); });
@@ -102,6 +112,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
 Family FewInputsFamily() {
   Family family{"few_inputs", Family::kMmaSync, Variants, kShapes.size()};
   family.takes_slices = true;
+  family.takes_bytes = true;
   family.scope = Family::kOneMember;
   return family;
 }

@@ -41,7 +41,7 @@ struct FewInputs : Config {
     long long image;
   };
 
-  __device__ static float SumOf(const typename Loop::Sums& sums, int vector, int j) {
+  __device__ static auto SumOf(const typename Loop::Sums& sums, int vector, int j) {
     const int i = vector / kSets;
     return sums[i / 2][vector % kSets * 4 + j / 2][i % 2 * 2 + j % 2];
   }

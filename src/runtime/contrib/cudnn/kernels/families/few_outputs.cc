@@ -1,4 +1,5 @@
 #include "kernels/families/family.h"
+#include "problem/dtype.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -14,7 +15,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
   const Dims output = p.OutputSize();
   const int64_t partial_sums = p.k * Product(p.filter);
   if (!IsPlanar(p) || p.groups > 1 || p.k > kMostFilters || partial_sums > kMostPartialSums ||
-      p.c % 8 != 0) {
+      p.c * SizeOf(p.dtype) % 16 != 0 || p.dtype == DType::kFloat8) {
     return {};
   }
 
@@ -43,7 +44,9 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
 }  // namespace
 
 Family FewOutputsFamily() {
-  return {"few_outputs", Family::kMmaSync, Variants, kPatchPixels.size()};
+  Family family{"few_outputs", Family::kMmaSync, Variants, kPatchPixels.size()};
+  family.takes_bytes = true;
+  return family;
 }
 
 }  // namespace tvm_cudnn

@@ -19,7 +19,8 @@ struct FewOutputs : Config {
       Config::kThreads;
   using typename Config::Height, typename Config::Input, typename Config::Width;
   using Loader = PixelLoader<Config>;
-  using Partials = float[kFilters * kTaps][Config::kPitch];
+  using Sum = typename Input::Sum;
+  using Partials = Sum[kFilters * kTaps][Config::kPitch];
   static_assert(sizeof(Partials) <= Config::kSharedBytes);
 
   static constexpr int kTilesAcross = CeilDiv(Width::kOutputs, kColumns);
@@ -63,7 +64,7 @@ struct FewOutputs : Config {
       const int column = i / kFilters % kColumns;
       const int row = i / (kFilters * kColumns);
       if (first_row + row >= Height::kOutputs || first_column + column >= Width::kOutputs) continue;
-      float sum = 0;
+      Sum sum = 0;
 #pragma unroll
       for (int tap = 0; tap < kTaps; ++tap) {
         const int down = row * Height::kStride + tap / Width::kTaps * Height::kDilation;

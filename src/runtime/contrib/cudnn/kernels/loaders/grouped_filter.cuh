@@ -1,6 +1,7 @@
 #ifndef TVM_CUDNN_KERNELS_LOADERS_GROUPED_FILTER_CUH_
 #define TVM_CUDNN_KERNELS_LOADERS_GROUPED_FILTER_CUH_
 
+#include "kernels/common/axis.cuh"
 #include "kernels/common/pack.cuh"
 
 namespace tvm_cudnn::kernel {
@@ -20,7 +21,19 @@ class GroupedFilter : Config {
   __device__ GroupedFilter(const Bits* w, int span, int across) : across_(across) {
     const int channel = span + across * kVector;
     w_ = w + channel * kTaps;
-    if constexpr (kTransposed) {
+    if constexpr (kTransposed && kSame<Weight, Int8>) {
+      constexpr int kWords = kTaps / kRowTaps * kRowWords * kGroupChannels;
+#pragma unroll 4
+      for (int i = threadIdx.x; i < kSpan * kWords; i += Config::kThreads) {
+        const unsigned filter = span + i / kWords, word = i % kWords / kGroupChannels;
+        SharedMemory<unsigned>()[i % kWords * kPitch + i / kWords] =
+            Four(word / kRowWords, word % kRowWords * 4, [&](int tap) {
+              const int place = filter * kLength + tap * kGroupChannels + i % kGroupChannels;
+              return filter < Config::kFilters ? Read(w + place) : 0;
+            });
+      }
+      __syncthreads();
+    } else if constexpr (kTransposed) {
 #pragma unroll 8
       for (int i = threadIdx.x; i < kSpan * kLength; i += Config::kThreads) {
         Pack<Weight, 1> weight;
@@ -55,10 +68,45 @@ class GroupedFilter : Config {
     }
   }
 
+  /// The same for integers, as words of four taps of one row of the filter, from `first` on.
+  __device__ void GetFour(int row, int first, int member, unsigned (&weights)[kVector]) const {
+    if constexpr (kTransposed) {
+      const int word = (row * kRowWords + first / 4) * kGroupChannels + member;
+      using Weights = Pack<Float32, kVector>;
+      const Weights pack =
+          reinterpret_cast<Weights*>(SharedMemory<float>() + word * kPitch)[across_];
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) weights[i] = pack.words[i];
+    } else {
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) {
+        weights[i] = Four(row, first, [&](int tap) -> unsigned {
+          if constexpr (!kChannelsLast) return Read(w_ + tap);
+          const int place = i * kTaps + tap;
+          return held_[place / kVector].words[place % kVector / 4] >> place % kVector % 4 * 8 &
+                 0xFF;
+        });
+      }
+    }
+  }
+
  private:
+  static constexpr int kRowTaps = Config::Width::kTaps;
+  static constexpr int kRowWords = CeilDiv(kRowTaps, 4);
   static constexpr int kSpan = Config::kThreadsAcross * kVector;
   static constexpr int kLength = kTaps * kGroupChannels;
   static constexpr int kPitch = kSpan + kVector;  // The extra spreads the writes over the banks.
+
+  template <typename ByteAt>
+  __device__ static unsigned Four(int row, int first, const ByteAt& byte_at) {
+    unsigned word = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int tap = row * kRowTaps + first + i;
+      if (first + i < kRowTaps) word |= byte_at(Config::kFlip ? kTaps - 1 - tap : tap) << 8 * i;
+    }
+    return word;
+  }
 
   const Bits* w_;
   int across_;

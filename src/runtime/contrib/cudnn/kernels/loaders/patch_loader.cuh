@@ -8,7 +8,7 @@ namespace tvm_cudnn::kernel {
 
 /// Keeps a patch of the image in shared memory as it is, beside all the weights. There each row of
 /// the filter covers one run of neighbouring elements, so MmaLoop's operand is read in place, in
-/// pairs, and no channel is padded.
+/// words, and no channel is padded.
 template <class Config>
 struct PatchLoader : Config {
   using Config::kBands, Config::kChannels, Config::kColumns, Config::kFilters, Config::kPatchRows,
@@ -17,10 +17,14 @@ struct PatchLoader : Config {
       typename Config::Width;
   using Bits = typename Input::Bits;
 
+  static constexpr int kPerWord = 4 / sizeof(Bits);
   static constexpr int kRunLength = Width::kTaps * kChannels;
-  static constexpr int kRunOctets = CeilDiv(kRunLength, 8);  // Four lanes share eight elements.
+  static constexpr int kRunOctets = CeilDiv(kRunLength, 4 * kPerWord);  // Of terms, for four lanes.
   static constexpr int kOctets = Depth::kTaps * Height::kTaps * kRunOctets;
   static constexpr int kPixelStep = Width::kStride * kChannels;
+  // A pixel's run starts a multiple of this many elements into a word.
+  static constexpr int kShift = kPixelStep % kPerWord == 0 ? kPerWord : 2 - kPixelStep % 2;
+  static constexpr int kCopies = kPerWord / kShift;
   static constexpr int kLine = (kColumns - 1) * kPixelStep + kRunLength;
   static constexpr int kLines = Depth::kTaps * kPatchRows;
   static constexpr int kFilterSets = CeilDiv(kFilters, 32 * kSets) * kSets;  // Of 32 filters each.
@@ -34,8 +38,8 @@ struct PatchLoader : Config {
   struct Shared {
     // For each octet of the sum, each lane's B operands for four tiles.
     uint4 weights[kFilterSets][kSteps * 2][32];
-    // Pairs must start at even elements, so a pixel that starts at an odd one reads a shifted copy.
-    alignas(4) Bits patch[kPixelStep % 2 + 1][kLines][kPitch];
+    // A pixel that starts within a word reads a shifted copy.
+    alignas(4) Bits patch[kCopies][kLines][kPitch];
   };
   static_assert(sizeof(Shared) <= Config::kSharedBytes);
 
@@ -50,29 +54,31 @@ struct PatchLoader : Config {
     const int warp = threadIdx.x / 32;
 #pragma unroll
     for (int first = 0; first < kSteps * 8; first += 32) {
-      const int pair = first + threadIdx.x % 32;
-      if (pair >= kSteps * 8) break;
-      const Bits* sources[2];
-      bool exists[2];
+      const int word = first + threadIdx.x % 32;
+      if (word >= kSteps * 8) break;
+      const Bits* sources[kPerWord];
+      bool exists[kPerWord];
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int element = pair % (kRunOctets * 4) * 2 + half;
-        const int tap = pair / (kRunOctets * 4) * Width::kTaps + element / kChannels;
-        exists[half] = pair < kOctets * 4 && element < kRunLength;
-        sources[half] =
+      for (int i = 0; i < kPerWord; ++i) {
+        const int element = word % (kRunOctets * 4) * kPerWord + i;
+        const int tap = word / (kRunOctets * 4) * Width::kTaps + element / kChannels;
+        exists[i] = word < kOctets * 4 && element < kRunLength;
+        sources[i] =
             Anchor(w + ((warp * kTaps + (Config::kFlip ? kTaps - 1 - tap : tap)) * kChannels +
                         element % kChannels));
       }
       unsigned* slots =
-          reinterpret_cast<unsigned*>(&shared.weights[0][pair / 4][pair % 4]) + SlotOf(warp);
+          reinterpret_cast<unsigned*>(&shared.weights[0][word / 4][word % 4]) + SlotOf(warp);
 #pragma unroll 16
       for (int filter = 0; filter < kFilterSets * 32; filter += kWarps) {
-        const auto read = [&](int half) -> unsigned {
-          return filter < kFilters && exists[half]
-                     ? Read(sources[half] + filter * kTaps * kChannels)
-                     : 0;
-        };
-        slots[SlotOf(filter)] = read(0) | read(1) << 16;
+        unsigned weights = 0;
+#pragma unroll
+        for (int i = 0; i < kPerWord; ++i) {
+          const unsigned weight =
+              filter < kFilters && exists[i] ? Read(sources[i] + filter * kTaps * kChannels) : 0;
+          weights |= weight << 32 / kPerWord * i;
+        }
+        slots[SlotOf(filter)] = weights;
       }
     }
   }
@@ -92,7 +98,7 @@ struct PatchLoader : Config {
                                   ((front * Height::kSize + top) * kRowLength + left));
       ForEach([&](int plane, int row, int element, bool mine, unsigned& held) {
         const int depth = plane * Depth::kDilation;
-        held = 0;
+        held = Config::kPadValue;
         if (mine & Depth::Holds(front + depth) & Height::Holds(top + row) &
             (unsigned(left + element) < kRowLength)) {
           held = Read(corner + ((depth * Height::kSize + row) * kRowLength + element));
@@ -104,8 +110,10 @@ struct PatchLoader : Config {
       Bits* corner = &shared.patch[0][first_row_][first_element_];
       ForEach([&](int plane, int row, int element, bool mine, unsigned& held) {
         Bits* target = corner + (plane * kPatchRows + row) * kPitch + element;
-        if (mine) *target = held;
-        if (mine && kPixelStep % 2 == 1) target[kLines * kPitch - 1] = held;
+#pragma unroll
+        for (int copy = 0; copy < kCopies; ++copy) {
+          if (mine) target[copy * (kLines * kPitch - kShift)] = held;
+        }
       });
     }
 
@@ -131,11 +139,11 @@ struct PatchLoader : Config {
     unsigned held_[Depth::kTaps * kDown * kAcross];
   };
 
-  /// Where a pixel's first run starts in the patch, in pairs.
+  /// Where a pixel's first run starts in the patch, in words.
   __device__ static int StartOf(int pixel) {
     const int element = pixel % kColumns * kPixelStep;
-    const int line = element % 2 * kLines + pixel / kColumns * Height::kStride;
-    return line * (kPitch / 2) + element / 2;
+    const int line = element % kPerWord / kShift * kLines + pixel / kColumns * Height::kStride;
+    return line * (kPitch / kPerWord) + element / kPerWord;
   }
 
   /// For a warp's kBands bands from `first_pixel` on, and kSets sets of filters.
@@ -144,7 +152,7 @@ struct PatchLoader : Config {
     // The tile's width is a power of two, so the starts of a pixel's warp, band and lane add up.
     patch_ = reinterpret_cast<const unsigned*>(shared.patch) + StartOf(first_pixel + lane_ / 4) +
              lane_ % 4;
-    // A zero weight is not enough to hide what follows a run, which may be infinite or NaN.
+    // A zero weight is not enough to hide what follows a run, if that may be infinite or NaN.
     const int left_over = kRunLength - (kRunOctets - 1) * 8 - lane_ % 4 * 2;
     last_mask_ = left_over >= 2 ? ~0u : left_over == 1 ? 0xffff : 0;
   }
@@ -155,11 +163,11 @@ struct PatchLoader : Config {
       const int run = (term / 8 + half) / kRunOctets;
       const int octet = (term / 8 + half) % kRunOctets;
       const int line = run / Height::kTaps * kPatchRows + run % Height::kTaps * Height::kDilation;
-      const unsigned mask = (octet + 1) * 8 <= kRunLength ? ~0u : last_mask_;
+      const unsigned mask = kPerWord == 4 || (octet + 1) * 8 <= kRunLength ? ~0u : last_mask_;
 #pragma unroll
       for (int i = 0; i < kBands * 2; ++i) {
         a[i / 2][0][half * 2 + i % 2] =
-            patch_[StartOf(i * 8) + line * (kPitch / 2) + octet * 4] & mask;
+            patch_[StartOf(i * 8) + line * (kPitch / kPerWord) + octet * 4] & mask;
       }
     }
   }

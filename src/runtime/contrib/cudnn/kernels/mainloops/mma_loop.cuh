@@ -9,7 +9,8 @@ namespace tvm_cudnn::kernel {
 ///
 /// The loader cuts the kTerms terms into steps of kDepth * 16, of which kUnroll make a turn of the
 /// loop. `LoadA(first term, a)` gives a step's fragments for all the bands, and
-/// `LoadB(first term, first tile, b)` those for kTilesAtOnce tiles. Both start as zeros.
+/// `LoadB(first term, first tile, b)` those for kTilesAtOnce tiles. Both start as zeros. A
+/// term is 16 bits of a row, which may be two elements.
 template <class Loader>
 struct MmaLoop {
   static constexpr int kBands = Loader::kBands;

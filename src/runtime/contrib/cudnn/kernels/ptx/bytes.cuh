@@ -1,4 +1,4 @@
-// Conversions of the 8-bit types. Each has a plain form for where its instruction is missing.
+// Instructions for the 8-bit types. Each has a plain form for where it is missing.
 #ifndef TVM_CUDNN_KERNELS_PTX_BYTES_CUH_
 #define TVM_CUDNN_KERNELS_PTX_BYTES_CUH_
 
@@ -81,6 +81,32 @@ __device__ unsigned Narrow(Float8, const Real (&values)[4]) {
     word = word << 16 | two;
   }
   return word;
+}
+
+/// Adds the four products of a word of x and one of int8 weights.
+template <bool kSigned>
+__device__ void Dp4a([[maybe_unused]] Byte<kSigned> type, int& sum, unsigned x, unsigned w) {
+#ifdef __CUDA_ARCH__
+  if constexpr (kSigned) {
+    asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(x), "r"(w));
+  } else {
+    asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(x), "r"(w));
+  }
+#else
+  for (int i = 0; i < 4; ++i) sum += static_cast<int>(Widen(type, &x, i) * Widen(Int8(), &w, i));
+#endif
+}
+
+/// Of each byte of two words.
+template <bool kSigned>
+__device__ unsigned Larger([[maybe_unused]] Byte<kSigned> type, unsigned a, unsigned b) {
+#ifdef __CUDA_ARCH__
+  return kSigned ? __vmaxs4(a, b) : __vmaxu4(a, b);
+#else
+  float larger[4];
+  for (int i = 0; i < 4; ++i) larger[i] = fmaxf(Widen(type, &a, i), Widen(type, &b, i));
+  return Narrow(type, larger);
+#endif
 }
 
 }  // namespace tvm_cudnn::kernel
