@@ -13,6 +13,7 @@ import tvm
 from tvm.relax.backend import cuda
 
 from tvm_cudnn.relax import gathers
+from tvm_cudnn.relax.cuda_graphs import KeepGraphResults
 from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import functions_of, values_of
 from tvm_cudnn.relax.offload.first_call import ChoosePlansFirst
@@ -29,7 +30,11 @@ _Stage = Callable[[tvm.target.Target], _Passes]
 
 def install() -> None:
     """Patch the pipeline, once. Raises if TVM is not laid out as this module expects."""
-    edits = {"library_dispatch_passes": _with_offload, "legalize_passes": _with_lowering}
+    edits = {
+        "library_dispatch_passes": _with_offload,
+        "legalize_passes": _with_lowering,
+        "finalize_passes": _with_graph_results,
+    }
     if not all(map(_is_patchable, edits)):
         raise RuntimeError(
             f'{_UNKNOWN}, so "cudnn" in libs does nothing: apply'
@@ -109,6 +114,13 @@ def _with_offload(passes: _Passes) -> _Passes:
 
 def _with_lowering(passes: _Passes) -> _Passes:
     return [ChoosePlansFirst(), *with_schedules(passes)]
+
+
+def _with_graph_results(passes: _Passes) -> _Passes:
+    for position, each in enumerate(passes, 1):
+        if each.info.name == "RewriteCUDAGraph":
+            return [*passes[:position], KeepGraphResults(), *passes[position:]]
+    return passes
 
 
 def with_schedules(passes: _Passes) -> _Passes:

@@ -63,7 +63,7 @@ def test_the_plugins_schedules_run_between_legalization_and_tvms_fusion():
     assert ours.index("LowerChannelsLast") < ours.index("LegalizeOps")
 
 
-@pytest.mark.parametrize("stage", ["library_dispatch_passes", "legalize_passes"])
+@pytest.mark.parametrize("stage", ["library_dispatch_passes", "legalize_passes", "finalize_passes"])
 @pytest.mark.parametrize("replacement", [None, lambda target, options: []])
 def test_an_unfamiliar_pipeline_is_left_alone_and_reported(monkeypatch, stage, replacement):
     for module in (relax.backend.cuda, relax.backend.cuda.pipeline):

@@ -141,6 +141,33 @@ def test_a_cuda_graph_replays_slices():
         np.testing.assert_allclose(got, want, rtol=0, atol=1e-2 * np.abs(want).max())
 
 
+def test_a_cuda_graph_may_do_nothing_but_fill_a_slice(device):
+    def layer(x, w):
+        return emit(op.nn.conv2d(x, w, padding=1, data_layout="NHWC", kernel_layout="OHWI"))
+
+    def body(x, first, last):
+        # A caller's filter has no fixed address, so its layer stays outside the graphs.
+        y = layer(x, weight(32, 3, 3, 8))
+        parts = [layer(y, first), layer(y, weight(32, 3, 3, 32)), layer(y, last)]
+        return layer(emit(op.concat(parts, 3)), weight(8, 3, 3, 80))
+
+    *inputs, first, last = random((2, 20, 24, 8), (2, 20, 24, 8), (32, 3, 3, 32), (16, 3, 3, 32))
+    mod = graph(body, inputs[0], first, last)
+    config = {"relax.backend.use_cuda_graph": True}
+    arch = gpu_arch() if device == "cuda" else "sm_90"
+    with cuda_target("cudnn", arch=arch) as target, tvm.transform.PassContext(config=config):
+        executable = tvm.compile(mod, target)
+    graphs = [line for line in executable.as_text().splitlines() if "run_or_capture in:" in line]
+    assert graphs
+    assert not any("%void" in line for line in graphs)
+    if device == "cuda":
+        main = relax.VirtualMachine(executable, gpu())["main"]
+        for x in inputs * 2:
+            want = run(mod, x, first, last)
+            got = main(*(tvm.runtime.tensor(each, gpu()) for each in (x, first, last))).numpy()
+            np.testing.assert_allclose(got, want, rtol=0, atol=1e-2 * np.abs(want).max())
+
+
 def tangle(seed):
     """Values that are in several concatenations, twice in one, or results as well."""
 
