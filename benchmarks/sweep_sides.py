@@ -55,7 +55,7 @@ def build_only(options, turns, model, side):
     images, dtype = catalog.images(shape, seed=0), families.dtype_of(model)
     modules = [compile_with_plugin(side, network, images, dtype, options.arch).mod]
     for module in modules:
-        modules += module.imports
+        modules.extend(module.imports)  # With +=, the array would make a new list.
         if module.kind == "cuda":
             nvcc.compile_cuda(module.inspect_source(), arch=options.arch, compiler="nvrtc")
 

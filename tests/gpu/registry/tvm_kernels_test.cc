@@ -30,6 +30,13 @@ TEST(TvmKernels, OneSourceCompilesForSeveralGpuModels) {
   EXPECT_THAT(hopper, AllOf(StartsWith("\177ELF"), HasSubstr("lowest"), HasSubstr("sm_90")));
 }
 
+TEST(TvmKernels, ASourceMayUseAllOfTheHeadersThatItIncludes) {
+  const std::string source = std::string(kSource) + R"(
+#include <cuda/std/type_traits>
+static_assert(cuda::std::is_signed<cuda::std::intptr_t>::value && INT8_MAX == 127);)";
+  EXPECT_THAT(CompileTvmKernels(source, {9, 0, 0}), HasSubstr("lowest"));
+}
+
 TEST(TvmKernels, AMissingHeaderIsNamedWithItsRemedy) {
   const auto compile = [] { CompileTvmKernels("#include <absent.h>\n", {9, 0, 0}); };
   EXPECT_THAT(compile, ThrowsMessage<RuntimeError>(

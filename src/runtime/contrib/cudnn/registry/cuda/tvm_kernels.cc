@@ -15,6 +15,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// TVM's source begins with these two headers of libcu++, which take most of a second to compile,
+// and hardly ever uses more of them than the integers. Any other use of these stand-ins is an
+// error.
+constexpr const char* kIntegers = R"(#pragma once
+namespace cuda::std {
+using int8_t = signed char; using uint8_t = unsigned char;
+using int16_t = short; using uint16_t = unsigned short;
+using int32_t = int; using uint32_t = unsigned;
+using int64_t = long long; using uint64_t = unsigned long long;
+})";
+constexpr const char* kTraits = R"(#pragma once
+namespace cuda::std {
+struct is_same; struct is_same_v; struct is_integral; struct is_signed; struct is_unsigned;
+struct is_floating_point; struct enable_if; struct conditional;
+})";
+
 std::vector<fs::path> HeaderFolders() {
   const char* chosen = std::getenv("CUDA_PATH");
   if (chosen != nullptr && !Trim(chosen).empty()) return {fs::path(Trim(chosen)) / "include"};
@@ -48,8 +64,14 @@ std::string Advice(const std::string& log, const std::vector<fs::path>& folders)
 
 std::string CompileTvmKernels(const std::string& source, const Version& compute_capability) {
   const std::vector<fs::path> folders = HeaderFolders();
+  const std::vector<std::string> options = Options(compute_capability, folders);
   try {
-    return CompileToCubin(source, {}, Options(compute_capability, folders));
+    return CompileToCubin(
+        source, {{"cuda/std/cstdint", kIntegers}, {"cuda/std/type_traits", kTraits}}, options);
+  } catch (const RuntimeError&) {  // NOLINT(bugprone-empty-catch): the real headers decide.
+  }
+  try {
+    return CompileToCubin(source, {}, options);
   } catch (const RuntimeError& error) {
     throw RuntimeError(Advice(error.what(), folders) + error.what());
   }
