@@ -3,6 +3,7 @@
 Scales are powers of two, so every value is exact and so is the result, ties included.
 """
 
+import functools
 from random import Random
 
 import numpy as np
@@ -60,9 +61,11 @@ class Network:
         levels = np.clip(np.rint(want / scale), -levels_below_zero, 255 - levels_below_zero)
         return y, levels * scale
 
-    def weights(self, shape, axis=0, zero=0, most=8):
+    def weights(self, shape, axis=0, zero=0, most=8, outliers=0):
         """As a constant's `dequantize`, with a scale along an axis."""
         levels = self.rng.integers(-most, most + 1, shape)
+        if outliers:
+            levels.flat[self.rng.choice(levels.size, outliers, replace=False)] = 255 - zero
         scales = 2.0 ** self.rng.integers(-6, -4, shape[axis])
         zero *= not self.is_float
         dtype = "uint8" if zero else "int8"
@@ -114,8 +117,8 @@ def concatenation(net, x):
     return net.layer(net.rounded(joined))
 
 
-def transposed(net, x):
-    (y, real), (w, weights) = net.rounded(x, 0), net.weights((32, 8, 2, 2), axis=1)
+def transposed(net, x, **how):
+    (y, real), (w, weights) = net.rounded(x, 0), net.weights((32, 8, 2, 2), axis=1, **how)
     shape = (len(real), 16, *(2 * extent for extent in real.shape[2:]))
     want = reference.conv_backward_data(real, weights, shape, stride=2, groups=2)
     return net.rounded((op.nn.conv2d_transpose(y, w, strides=2, groups=2), want))
@@ -135,8 +138,8 @@ def moved(net, x):
     return net.layer((y, np.pad(x[1].swapaxes(2, 3), [(0, 0), (0, 0), (2, 0), (0, 1)])))
 
 
-def dense_head(net, x):
-    (y, real), (w, weights) = net.layer(x), net.weights((10, x[1][0].size), most=2)
+def dense_head(net, x, **how):
+    (y, real), (w, weights) = net.layer(x), net.weights((10, x[1][0].size), most=2, **how)
     y, real = net.rounded((op.reshape(y, (len(real), -1)), real.reshape(len(real), -1)))
     return op.linear(y, w), real @ weights.T
 
@@ -157,6 +160,36 @@ def check(device, seed, body, shape=SHAPE):
 def test_a_block_sums_integers_and_gives_exact_values(device, body):
     report = check(device, 1, body)
     assert all("int8" in str(call) for call in report.offloaded)
+    assert not report.in_floating_point
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("last", "channels", "outliers", "read"),
+    [
+        (Network.layer, 3, 40, 6),
+        (Network.layer, 32, 200, 64),
+        (Network.layer, 80, 5, 96),
+        (functools.partial(Network.layer, groups=32), 32, 9, 64),
+        (functools.partial(Network.layer, groups=2), 32, 9, 64),
+        (transposed, 32, 9, 64),
+        (dense_head, 32, 9, 3872),
+    ],
+)
+def test_weights_beyond_int8_read_their_channels_twice(device, last, channels, outliers, read):
+    def body(net, x):
+        return last(net, x, zero=40, outliers=outliers)
+
+    report = check(device, 1, body, (2, channels, 10, 12))
+    assert f" {'k' if last is transposed else 'c'}={read} " in str(report.offloaded[-1])
+    assert not report.in_floating_point
+
+
+@DEVICES
+@pytest.mark.parametrize(("pair", "read"), [([0, 255], 64), ([0, 128], 32)])
+def test_a_filter_is_negated_where_that_makes_it_fit(device, pair, read):
+    report = check(device, 0, lambda net, x: with_filter(net.layer(x), pair, "uint8"))
+    assert f" c={read} " in str(report.offloaded[-1])
     assert not report.in_floating_point
 
 
@@ -228,7 +261,7 @@ def with_filter(x, pair, dtype):
     [
         (lambda net, x: net.conv(relu(x)), "its input is not of 8 bits"),
         (lambda net, x: net.conv(x, axis=1), "do not run along the output channels"),
-        (lambda net, x: with_filter(x, [0, 255], "uint8"), "does not fit int8"),
+        (lambda net, x: with_filter(x, [0, 257], "int16"), "does not fit int8"),
         (lambda net, x: with_filter(x, [0.5, 3], "float8_e4m3fn"), "does not fit int8"),
     ],
 )

@@ -110,7 +110,7 @@ def test_a_float8_result_is_refused():
         from_onnx(model_of(text, scale=np.float32(1), zero=np.zeros((), "float8_e4m3fn")))
 
 
-def quantized(folder, form, activations, per_channel):
+def quantized(folder, form, activations, per_channel, weight_type="QInt8", **options):
     quantization = pytest.importorskip("onnxruntime.quantization")
     weights = {name: each / 3 for name, each in zip(SHAPES, random(*SHAPES.values()), strict=True)}
     onnx.save(onnx.shape_inference.infer_shapes(model_of(NETWORK, **weights)), folder / "real.onnx")
@@ -128,7 +128,9 @@ def quantized(folder, form, activations, per_channel):
         quantization.QuantFormat[form],
         per_channel=per_channel,
         # Without VNNI, ONNX Runtime's own sums of pairs may saturate.
-        reduce_range=True,
+        reduce_range=weight_type == "QInt8",
+        weight_type=quantization.QuantType[weight_type],
+        extra_options=options,
         activation_type=quantization.QuantType[activations],
     )
     return folder / "model.onnx"
@@ -150,6 +152,23 @@ def test_what_onnx_runtime_quantizes_gives_its_result(
 @pytest.mark.parametrize(("form", "activations"), [("QDQ", "QInt8"), ("QOperator", "QUInt8")])
 def test_the_layers_of_onnx_runtimes_models_sum_integers(tmp_path, form, activations):
     report = offload_report(from_onnx(quantized(tmp_path, form, activations, True)))
+    assert [" dtype=float" in str(call) for call in report.offloaded] == [False] * 4
+    assert not report.in_floating_point
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_asymmetric_weights_are_summed_as_integers(run, tmp_path, form, per_channel):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    # Unasked, it gives no filter a zero point of its own. Its fused kernels refuse such layers.
+    own = {name: [{"axis": 0, "symmetric": False}] for name in ("w1", "w2")}
+    options = {"TensorQuantOverrides": own} if per_channel and form == "QDQ" else {}
+    path = quantized(tmp_path, form, "QUInt8", per_channel, "QUInt8", **options)
+    (x,), unfused = random((2, 3, 12, 12)), onnxruntime.SessionOptions()
+    unfused.add_session_config_entry("session.disable_quant_qdq", "1")
+    (wanted,) = onnxruntime.InferenceSession(path, unfused).run(None, {"x": x})
+    np.testing.assert_allclose(run(path, x), wanted, atol=1.01 / 255)
+    report = offload_report(from_onnx(path))
     assert [" dtype=float" in str(call) for call in report.offloaded] == [False] * 4
     assert not report.in_floating_point
 

@@ -25,6 +25,8 @@ _SELECTIONS = (
     "concat",
     "strided_slice",
 )
+# Every family of kernels takes such a count of 8-bit channels, also as a slice of a wider tensor.
+_CHANNEL_MULTIPLE = 32
 
 
 def in_eight_bits(mod: tvm.IRModule, function: relax.Function) -> relax.Function:
@@ -209,17 +211,26 @@ def _layer(graph: Graph, call: relax.Call) -> relax.Expr | str:
         return "its weights are not a matrix"
     if not is_dense and (obstacle := convolution.obstacle(call)):
         return obstacle
-    levels = compat.constant(w, grid.dtype if is_float else "int8")
-    if not w.size or (compat.array_of(levels).astype(np.float64) != w).any():
-        advice = "" if is_float else ": quantize weights to symmetric integers"
-        return f"its filter, less its zero point, does not fit {compat.dtype_of(levels)}{advice}"
-    axis = 1 if is_dense else convolution.layouts_of(call)[1].index("O")
+    if not w.size:
+        return "its filter is empty"
+    filters = "IO" if is_dense else convolution.layouts_of(call)[1]
+    axis = filters.index("O")
     rows, scales = (np.moveaxis(each, axis, 0).reshape(w.shape[axis], -1) for each in (w, scales))
     if (scales != scales[:, :1]).any():
         return "its filter's scales do not run along the output channels"
-    if not is_float and rows.shape[1] > convolution.MOST_INTEGER_TERMS:
+    factors = grid.scale * scales[:, 0]
+    bias = -grid.zero * rows.sum(axis=1) * factors
+    if not is_float and _overflow(w).any():
+        # Two int8 add up to -255, but not to 255.
+        signs = np.where(rows.max(axis=1) > -rows.min(axis=1), -1, 1)
+        w, factors = np.moveaxis(np.moveaxis(w, axis, -1) * signs, -1, axis), factors * signs
+        q, w = _read_twice(call, q, w, filters.index("I"))
+    levels = compat.constant(w, grid.dtype if is_float else "int8")
+    if (compat.array_of(levels).astype(np.float64) != w).any():
+        return f"its filter, less its zero point, does not fit {compat.dtype_of(levels)}"
+    if not is_float and w.size > w.shape[axis] * convolution.MOST_INTEGER_TERMS:
         return "its sums could overflow int32"
-    changes, channel_axis, factors = {}, compat.rank_of(call) - 1, grid.scale * scales[:, 0]
+    changes, channel_axis = {}, compat.rank_of(call) - 1
     if not is_dense:
         channel_axis = convolution.channel_axis(call)
         if convolution.is_transposed(call):
@@ -233,9 +244,33 @@ def _layer(graph: Graph, call: relax.Call) -> relax.Expr | str:
     shape = [-1] + [1] * (compat.rank_of(call) - 1 - channel_axis)
     y = op.multiply(y, compat.constant(factors.reshape(shape), "float32"))
     if grid.zero:
-        bias = -grid.zero * rows.sum(axis=1) * factors
         y = op.add(y, compat.constant(bias.reshape(shape), "float32"))
     return views.cast(graph, graph.emit(y), compat.dtype_of(call))
+
+
+def _overflow(w: Array) -> Array:
+    return np.asarray(w - np.clip(w, -128, 127))
+
+
+def _read_twice(call: relax.Call, q: relax.Expr, w: Array, axis: int) -> tuple[relax.Expr, Array]:
+    """An input with some channels repeated, and a filter that has its overflow in those.
+
+    `axis` is that of the filter's inputs.
+    """
+    rest, channels = _overflow(w), w.shape[axis]
+    if not (needed := np.moveaxis(rest, axis, 0).reshape(channels, -1).any(axis=1)).any():
+        return q, w
+    w, along = w - rest, compat.rank_of(q) - 1
+    if convolution.is_convolution(call):
+        along = convolution.layouts_of(call)[0].index("C")
+        if call.attrs.groups > 1:
+            shape = [*w.shape[:axis], -1, *w.shape[axis + 1 :]]
+            return op.repeat(q, 2, along), np.stack([w, rest], axis + 1).reshape(shape)
+    again, count = q, needed.sum() + -(channels + needed.sum()) % _CHANNEL_MULTIPLE
+    if 2 * count <= channels:  # Gathering bytes is slower than copying them.
+        chosen = np.sort(np.argsort(~needed, kind="stable")[:count])
+        again, rest = op.take(q, compat.constant(chosen, "int32"), along), rest.take(chosen, axis)
+    return op.concat([q, again], along), np.concatenate([w, rest], axis)
 
 
 def _padded(q: relax.Expr, conv: relax.Call, zero: int) -> relax.Call:
