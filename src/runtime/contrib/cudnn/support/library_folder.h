@@ -7,12 +7,17 @@
 
 namespace tvm_cudnn {
 
-/// The folder of the loaded library that defines `symbol`.
+/// The loaded library that defines `symbol`.
 template <typename Symbol>
-std::filesystem::path FolderOf(Symbol* symbol) {
+std::filesystem::path LibraryOf(Symbol* symbol) {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(symbol), &library);
-  return std::filesystem::path(library.dli_fname).parent_path();
+  return library.dli_fname;
+}
+
+template <typename Symbol>
+std::filesystem::path FolderOf(Symbol* symbol) {
+  return LibraryOf(symbol).parent_path();
 }
 
 }  // namespace tvm_cudnn

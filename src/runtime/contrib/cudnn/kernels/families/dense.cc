@@ -134,7 +134,7 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents)
       p.k / p.groups % 32 != 0) {
     return {};
   }
-  if (p.pad_value != 0 || p.dtype == DType::kFloat8) return {};
+  if (p.pad_value != 0) return {};
   // A copy can skip pixels, but then no tap is a fixed distance from another.
   const bool can_share = p.stride[1] == 1 && p.stride[2] == 1;
   return VariantsFrom(kShapes, [&](const Shape& shape) {
@@ -157,7 +157,8 @@ TensorMapSpec WeightsMap(const Problem& p, int64_t filters) {
 
 Family DenseFamily() {
   Family family{"dense", Family::kWgmma, Variants, kShapes.size()};
-  family.takes_slices = family.takes_bytes = true;
+  family.takes_slices = true;
+  family.takes_bytes = Family::kIntegers;
   return family;
 }
 

@@ -22,7 +22,10 @@ bool FitsIntIndices(const Problem& p) {
 }
 
 bool TakesTypes(const Family& family, const Problem& p) {
-  if (p.dtype == DType::kFloat64 || (SizeOf(p.dtype) == 1 && !family.takes_bytes)) return false;
+  const Family::Bytes needed = p.dtype == DType::kFloat8 ? Family::kIntegersAndFloat8
+                               : SizeOf(p.dtype) == 1    ? Family::kIntegers
+                                                         : Family::kNoBytes;
+  if (p.dtype == DType::kFloat64 || family.takes_bytes < needed) return false;
   if (IsInteger(p.dtype) && SumLength(p) > INT32_MAX / LargestProduct(p.dtype)) return false;
   return family.instruction == Family::kFma || family.general ||
          (SizeOf(p.dtype) <= 2 && p.layout == Layout::kChannelsLast);
@@ -57,7 +60,7 @@ bool IsStraight(const Problem& chain, int64_t filters) {
     const Problem& p = MemberOf(chain, i);
     if (p.x_from != 1 || (p.residual_from != 0 && static_cast<size_t>(p.residual_from) <= i) ||
         p.pad_mode != PadMode::kZeros || IsResampled(p) || (i > 0 && HasPrologue(p)) ||
-        p.k % filters != 0 || p.dtype == DType::kFloat8 || SizeOf(p.dtype) != SizeOf(chain.dtype) ||
+        p.k % filters != 0 || SizeOf(p.dtype) != SizeOf(chain.dtype) ||
         p.n * Product(p.size) > INT32_MAX / 2 ||
         (&p != &chain && p.statistics != Statistics::kNone)) {
       return false;

@@ -102,7 +102,8 @@ struct Family {
   std::vector<Pass> passes = {Pass::kForward};
   /// Whether it gives `Finish` a SliceOffset, and reads an input that has a map through that alone.
   bool takes_slices = false;
-  bool takes_bytes = false;  // The 8-bit types, with any `pad_value`.
+  /// Of the 8-bit types, with any `pad_value`.
+  enum Bytes { kNoBytes, kIntegers, kIntegersAndFloat8 } takes_bytes = kNoBytes;
   /// What it takes of prologues, statistics and chains.
   enum Scope { kPlain, kOneMember, kChains } scope = kPlain;
 };

@@ -72,6 +72,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Shape& shape) {
        {"kColumns", columns},
        {"kPatchRows", patch_rows},
        {"kPitch", pitch},
+       {"kCopies", copies},
        {"kSpan", span},
        {"kSteps", steps},
        {"kPool", p.pool},
@@ -100,8 +101,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
   // HeldChannels has floats, which cannot hold every int32.
   if (problem.out_dtype == DType::kInt32 && !problem.epilogue.empty()) return {};
   if (ChangesInput(problem) || problem.statistics != Statistics::kNone ||
-      !problem.shuffle.empty() || problem.dtype == DType::kFloat8 ||
-      (problem.pool > 1 && !can_pool)) {
+      !problem.shuffle.empty() || (problem.pool > 1 && !can_pool)) {
     return {};
   }
   return VariantsFrom(kShapes, [&](const Shape& shape) { return VariantOf(problem, shape); });
@@ -112,7 +112,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
 Family FewInputsFamily() {
   Family family{"few_inputs", Family::kMmaSync, Variants, kShapes.size()};
   family.takes_slices = true;
-  family.takes_bytes = true;
+  family.takes_bytes = Family::kIntegers;
   family.scope = Family::kOneMember;
   return family;
 }

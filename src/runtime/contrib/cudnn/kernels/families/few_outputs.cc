@@ -15,7 +15,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
   const Dims output = p.OutputSize();
   const int64_t partial_sums = p.k * Product(p.filter);
   if (!IsPlanar(p) || p.groups > 1 || p.k > kMostFilters || partial_sums > kMostPartialSums ||
-      p.c * SizeOf(p.dtype) % 16 != 0 || p.dtype == DType::kFloat8) {
+      p.c * SizeOf(p.dtype) % 16 != 0) {
     return {};
   }
 
@@ -45,7 +45,7 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
 
 Family FewOutputsFamily() {
   Family family{"few_outputs", Family::kMmaSync, Variants, kPatchPixels.size()};
-  family.takes_bytes = true;
+  family.takes_bytes = Family::kIntegers;
   return family;
 }
 

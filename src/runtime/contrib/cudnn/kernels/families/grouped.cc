@@ -166,7 +166,7 @@ std::optional<Constants> WindowOf(const Problem& problem, int64_t vector, int64_
 Family GroupedFamily() {
   Family family{"grouped", Family::kFma, Variants, kTiles.size()};
   family.passes.push_back(Pass::kBackwardData);
-  family.takes_bytes = true;
+  family.takes_bytes = Family::kIntegersAndFloat8;
   return family;
 }
 

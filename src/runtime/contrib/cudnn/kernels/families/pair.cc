@@ -100,7 +100,7 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents /*extent
 
 Family PairFamily() {
   Family family{"pair", Family::kWgmma, Variants, kShapes.size()};
-  family.takes_bytes = true;
+  family.takes_bytes = Family::kIntegers;
   family.scope = Family::kChains;
   return family;
 }

@@ -321,7 +321,7 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents)
 
 Family SeparableFamily() {
   Family family{"separable", Family::kMmaSync, Variants, kShapes.size()};
-  family.takes_bytes = true;
+  family.takes_bytes = Family::kIntegers;
   family.scope = Family::kChains;
   return family;
 }

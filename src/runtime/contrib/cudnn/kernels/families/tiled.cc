@@ -292,7 +292,7 @@ Family TiledFamily() {
           /*general=*/true,
           {Pass::kForward, Pass::kBackwardData},
           /*takes_slices=*/true,
-          /*takes_bytes=*/true,
+          Family::kIntegersAndFloat8,
           Family::kOneMember};
 }
 
@@ -305,7 +305,7 @@ Family TiledMmaFamily() {
           /*general=*/true,
           {Pass::kForward, Pass::kBackwardData},
           /*takes_slices=*/true,
-          /*takes_bytes=*/true,
+          Family::kIntegersAndFloat8,
           Family::kOneMember};
 }
 

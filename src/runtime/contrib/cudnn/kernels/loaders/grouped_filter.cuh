@@ -51,9 +51,7 @@ class GroupedFilter : Config {
   __device__ void Get(int tap, int member, float (&weights)[kVector]) const {
     if (Config::kFlip) tap = kTaps - 1 - tap;
     if constexpr (kTransposed) {
-      using Weights = Pack<Float32, kVector>;
-      const Weights pack = reinterpret_cast<Weights*>(
-          SharedMemory<float>() + (tap * kGroupChannels + member) * kPitch)[across_];
+      const auto pack = SharedRow(tap, member);
 #pragma unroll
       for (int i = 0; i < kVector; ++i) weights[i] = pack[i];
     } else if constexpr (kChannelsLast) {
@@ -71,10 +69,7 @@ class GroupedFilter : Config {
   /// The same for integers, as words of four taps of one row of the filter, from `first` on.
   __device__ void GetFour(int row, int first, int member, unsigned (&weights)[kVector]) const {
     if constexpr (kTransposed) {
-      const int word = (row * kRowWords + first / 4) * kGroupChannels + member;
-      using Weights = Pack<Float32, kVector>;
-      const Weights pack =
-          reinterpret_cast<Weights*>(SharedMemory<float>() + word * kPitch)[across_];
+      const auto pack = SharedRow(row * kRowWords + first / 4, member);
 #pragma unroll
       for (int i = 0; i < kVector; ++i) weights[i] = pack.words[i];
     } else {
@@ -96,6 +91,11 @@ class GroupedFilter : Config {
   static constexpr int kSpan = Config::kThreadsAcross * kVector;
   static constexpr int kLength = kTaps * kGroupChannels;
   static constexpr int kPitch = kSpan + kVector;  // The extra spreads the writes over the banks.
+
+  __device__ Pack<Float32, kVector> SharedRow(int row, int member) const {
+    float* const words = SharedMemory<float>() + (row * kGroupChannels + member) * kPitch;
+    return reinterpret_cast<Pack<Float32, kVector>*>(words)[across_];
+  }
 
   template <typename ByteAt>
   __device__ static unsigned Four(int row, int first, const ByteAt& byte_at) {

@@ -11,8 +11,9 @@ namespace tvm_cudnn::kernel {
 /// words, and no channel is padded.
 template <class Config>
 struct PatchLoader : Config {
-  using Config::kBands, Config::kChannels, Config::kColumns, Config::kFilters, Config::kPatchRows,
-      Config::kPitch, Config::kSets, Config::kSpan, Config::kSteps, Config::kTaps, Config::kThreads;
+  using Config::kBands, Config::kChannels, Config::kColumns, Config::kCopies, Config::kFilters,
+      Config::kPatchRows, Config::kPitch, Config::kSets, Config::kSpan, Config::kSteps,
+      Config::kTaps, Config::kThreads;
   using typename Config::Depth, typename Config::Height, typename Config::Input,
       typename Config::Width;
   using Bits = typename Input::Bits;
@@ -23,8 +24,7 @@ struct PatchLoader : Config {
   static constexpr int kOctets = Depth::kTaps * Height::kTaps * kRunOctets;
   static constexpr int kPixelStep = Width::kStride * kChannels;
   // A pixel's run starts a multiple of this many elements into a word.
-  static constexpr int kShift = kPixelStep % kPerWord == 0 ? kPerWord : 2 - kPixelStep % 2;
-  static constexpr int kCopies = kPerWord / kShift;
+  static constexpr int kShift = kPerWord / kCopies;
   static constexpr int kLine = (kColumns - 1) * kPixelStep + kRunLength;
   static constexpr int kLines = Depth::kTaps * kPatchRows;
   static constexpr int kFilterSets = CeilDiv(kFilters, 32 * kSets) * kSets;  // Of 32 filters each.

@@ -1,6 +1,5 @@
 #include "registry/cuda/tvm_kernels.h"
 
-#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <cstdlib>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "kernels/jit/cubin.h"
+#include "support/library_folder.h"
 #include "support/text.h"
 
 namespace tvm_cudnn {
@@ -34,10 +34,8 @@ struct is_floating_point; struct enable_if; struct conditional;
 std::vector<fs::path> HeaderFolders() {
   const char* chosen = std::getenv("CUDA_PATH");
   if (chosen != nullptr && !Trim(chosen).empty()) return {fs::path(Trim(chosen)) / "include"};
-  Dl_info nvrtc{};
-  dladdr(reinterpret_cast<void*>(&nvrtcVersion), &nvrtc);
   // pip's packages put only some of the headers beside NVRTC.
-  return {fs::weakly_canonical(nvrtc.dli_fname).parent_path().parent_path() / "include",
+  return {fs::weakly_canonical(LibraryOf(&nvrtcVersion)).parent_path().parent_path() / "include",
           "/usr/local/cuda/include"};
 }
 
