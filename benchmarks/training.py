@@ -5,6 +5,7 @@ cudnn.benchmark, except where sizes change. The plugin's settings come from the 
 """
 
 import argparse
+import collections
 import contextlib
 import functools
 import os
@@ -72,7 +73,7 @@ def in_turns(model, shape):
         for side, block in SIDES.items():
             with block():
                 times[side].append(step_ms(model, [shape] * STEPS))
-    return [statistics.median(each) for each in times.values()]
+    return {side: statistics.median(each) for side, each in times.items()}
 
 
 def fixed_sizes(turns, eager, shape):
@@ -93,22 +94,19 @@ def fixed_sizes(turns, eager, shape):
         torch.cuda.empty_cache()
 
 
-def changing_sizes(turns, model, shape):
+def changing_sizes(side, turns, model, shape):
+    """Each side needs a process of its own, since PyTorch keeps a plan for every size it meets."""
     rng = random.Random(0)
     steps = WARM_UP_STEPS + CHANGING_STEPS
     shapes = [(*shape[:2], *rng.choices(CHANGING_EXTENTS, k=len(shape) - 2)) for _ in range(steps)]
-    for block, turn in zip(SIDES.values(), (turns.shared, turns.alone), strict=True):
-        with block(), turn():
+    with SIDES[side]():
+        with turns.shared():
             step_ms(model, shapes[:WARM_UP_STEPS])
-    with turns.alone(), turns.others_stopped():
-        # Freed at once, it stays with PyTorch's allocator.
-        torch.empty(int(torch.cuda.mem_get_info()[0] * HELD_SHARE), dtype=torch.int8, device="cuda")
-        times = []
-        for block in SIDES.values():
-            with block():
-                times.append(step_ms(model, shapes[WARM_UP_STEPS:]))
-        turns.note(changing=times)
-        torch.cuda.empty_cache()
+        with turns.alone(), turns.others_stopped():
+            held = int(torch.cuda.mem_get_info()[0] * HELD_SHARE)
+            torch.empty(held, dtype=torch.int8, device="cuda")  # The allocator keeps it once freed.
+            turns.note(changing={side: step_ms(model, shapes[WARM_UP_STEPS:])})
+            torch.cuda.empty_cache()
 
 
 def measure(batch, turns, name, method):
@@ -124,14 +122,17 @@ def main():
     if not torch.cuda.is_available():
         parser.error("it needs a GPU")
     jobs = [{"name": name, "method": fixed_sizes} for name in args.models]
-    jobs += [{"name": name, "method": changing_sizes} for name in args.changing]
+    changing = [functools.partial(changing_sizes, side) for side in SIDES]
+    jobs += [{"name": name, "method": method} for name in args.changing for method in changing]
     limits = sweep_jobs.Limits(len(jobs), len(jobs), work=900, turn=900, deadline=float("inf"))
     print("| Model | Step | Plugin (ms) | PyTorch (ms) | Speed-up |\n|---|---|--:|--:|--:|")
-    failed = False
+    failed, times = False, collections.defaultdict(dict)
     for row in sweep_jobs.run(functools.partial(measure, args.batch), jobs, limits):
         for mode in "eager", "compiled", "changing":
-            if mode in row:
-                ours, theirs = row[mode]
+            known = times[row["name"], mode]
+            known |= row.get(mode, {})
+            if mode in row and len(known) == len(SIDES):
+                ours, theirs = (known[side] for side in SIDES)
                 figures = f"{ours:.1f} | {theirs:.1f} | {theirs / ours:.2f}"
                 print(f"| `{row['name']}` | {mode} | {figures} |", flush=True)
         if row["error"]:

@@ -139,6 +139,27 @@ def test_ranks_under_torchrun_tune_each_problem_once_between_them(device, tmp_pa
     assert sorted(tuned) == sorted(report["problem"] for report in reports) != []
 
 
+@pytest.mark.parametrize("autotune", [False, True])
+def test_further_sizes_are_left_to_pytorch_until_one_keeps_coming_back(device, autotune, decisions):
+    tvm_cudnn.configure(autotune=autotune)
+    layer = torch.nn.Conv1d(8, 8, 3, groups=8)
+    inputs = {width: torch.randn(2, 8, width) for width in range(20, 45)}
+    wanted = {width: step(copy.deepcopy(layer).double(), x.double()) for width, x in inputs.items()}
+    layer.to(device)
+
+    def sizes_after(widths):
+        with routed(device):
+            for width in widths:
+                assert_near(step(layer, inputs[width].to(device)), wanted[width], 3e-3)
+        return sorted(tvm_cudnn.Problem.parse(problem).size[0] for problem in decisions())
+
+    first_five = sorted([*range(20, 25)] * 3)
+    assert sizes_after(inputs) == first_five
+    assert sizes_after([*range(25, 45)] * 99) == first_five
+    assert sizes_after([30] * 99) == first_five
+    assert sizes_after([30]) == [*first_five, 30, 30, 30]
+
+
 def test_the_switch_leaves_cpu_tensors_alone(decisions):
     with tvm_cudnn.torch.enabled():
         network()(torch.randn(1, 3, 8, 8))

@@ -18,16 +18,14 @@ namespace {
 
 constexpr int kMostAxes = 64;
 constexpr size_t kMostChains = 1024;
-constexpr int64_t kCallsBeforeTuning = 100;
 
 struct BoundCall {
   Problem problem;
   std::string name;
   Placement placement;
   Planner* planner;
-  std::shared_ptr<const Plan> plan;
-  /// For a plan that is borrowed from another size, the calls left until this one is tuned.
-  std::unique_ptr<std::atomic<int64_t>> calls_left;
+  std::shared_ptr<const Plan> plan;        // Null while the caller runs it.
+  std::unique_ptr<Recurrence> recurrence;  // Unless the plan is this size's own.
 };
 
 using CallCache = BoundedCache<const BoundCall>;
@@ -82,13 +80,18 @@ std::string_view SignatureOf(const CallOptions& options, TensorList tensors, con
   return {begin, static_cast<size_t>(end - begin)};
 }
 
-std::shared_ptr<const BoundCall> Bind(const Request& request, Planner& planner) {
-  const Decision decision = planner.Get(request);
-  const bool is_borrowed = decision.report.source == Source::kBorrowed;
-  return std::make_shared<const BoundCall>(BoundCall{
-      request.problem, request.problem.ToString(), Placement(request.problem), &planner,
-      decision.plan,
-      is_borrowed ? std::make_unique<std::atomic<int64_t>>(kCallsBeforeTuning) : nullptr});
+std::shared_ptr<const BoundCall> Bind(const Request& request, Planner& planner,
+                                      bool may_decline = false) {
+  BoundCall call{request.problem, {}, Placement(request.problem), &planner, nullptr, nullptr};
+  bool is_own = false;
+  if (!may_decline || !planner.IsFurtherSize(request)) {
+    const Decision decision = planner.Get(request);
+    call.name = request.problem.ToString();
+    call.plan = decision.plan;
+    is_own = decision.report.source != Source::kBorrowed;
+  }
+  if (!is_own) call.recurrence = planner.sizes().CountCalls(*request.policy, request.problem);
+  return std::make_shared<const BoundCall>(std::move(call));
 }
 
 // Null if there is nothing to do.
@@ -105,15 +108,15 @@ std::shared_ptr<const BoundCall> FirstCall(const CallOptions& options, TensorLis
   Planner& planner = PlannerFor(tensors[0].device);
   request.may_time = !planner.device().IsCapturing(stream);
   request.may_borrow = !options.Recurs();
-  auto call = Bind(request, planner);
+  auto call = Bind(request, planner, options.HasOwnKernels());
   // A choice made during a capture may be untuned, and must not outlast it.
   if (request.may_time) PerProcess<CallCache>().Add(signature, call, policy.settings.cached_plans);
   return call;
 }
 
-// Counts a call on a borrowed plan. One thread tunes, while the others go on with that plan.
+// One thread tunes, while the others go on as before.
 bool IsDueForTuning(const BoundCall& call, Stream stream) {
-  return call.calls_left && !call.planner->device().IsCapturing(stream) && --*call.calls_left == 0;
+  return call.recurrence && !call.planner->device().IsCapturing(stream) && call.recurrence->IsDue();
 }
 
 }  // namespace
@@ -157,7 +160,7 @@ bool SpecOptions::Recurs() const {
          InContext("recurs", [&] { return ParseName<bool>(given->second, kBooleans); });
 }
 
-void Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
+bool Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   const Policy& policy = Policy::Current();
   Buffer buffer;
   for (const DLTensor* tensor : tensors) CheckReadable(tensor, "a tensor");
@@ -173,11 +176,12 @@ void Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   const std::string_view signature = SignatureOf(options, tensors, policy, prepared, buffer);
   std::shared_ptr<const BoundCall> call = PerProcess<CallCache>().Find(signature);
   if (!call) call = FirstCall(options, tensors, policy, prepared, signature, stream);
-  if (!call) return;
+  if (!call) return true;
   if (IsDueForTuning(*call, stream)) {
     call = Bind({call->problem, &policy, options.algo()}, *call->planner);
     PerProcess<CallCache>().Replace(signature, call);
   }
+  if (!call->plan) return false;
   const Operands operands = call->placement.Locate(tensors);
   Device& device = call->planner->device();
   const NamedRange range(device, call->name);
@@ -192,6 +196,7 @@ void Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   } catch (const NoWorkspace&) {
     call->planner->RunSteppingDown({call->problem, &policy, options.algo()}, execute);
   }
+  return true;
 }
 
 void ReleaseMemory() {

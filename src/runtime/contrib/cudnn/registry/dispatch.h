@@ -31,6 +31,10 @@ class CallOptions {
   /// Whether the caller knows that this size will keep coming back.
   virtual bool Recurs() const { return false; }
 
+  /// Whether the caller can run the call itself. It then gets those that would borrow a plan, since
+  /// verifying one takes longer than a hundred calls save.
+  virtual bool HasOwnKernels() const { return false; }
+
   /// Where each member's filter stands among the tensors.
   virtual const std::vector<size_t>& Filters() const;
 
@@ -75,8 +79,9 @@ class ChainOptions : public CallOptions {
 /// Throws ValueError unless there is a tensor whose shape can be read.
 void CheckReadable(const DLTensor* tensor, std::string_view name);
 
-/// Runs a convolution. A call like an earlier one goes straight to its plan.
-void Dispatch(const CallOptions& options, TensorList tensors, Stream stream);
+/// Runs a convolution. A call like an earlier one goes straight to its plan. False if it is
+/// left to a caller who HasOwnKernels.
+bool Dispatch(const CallOptions& options, TensorList tensors, Stream stream);
 
 }  // namespace tvm_cudnn
 

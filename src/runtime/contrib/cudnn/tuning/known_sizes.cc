@@ -10,6 +10,9 @@ namespace {
 
 constexpr size_t kMostSizes = 64;
 constexpr size_t kMostRanked = 12;
+constexpr int64_t kCallsBeforeTuning = 100;
+// Where sizes are spread more thinly, tuning them all would take longer than it ever saves.
+constexpr int64_t kMostRecurringSizes = 10;
 
 std::string LayerText(Problem problem) {
   problem = WithoutStrides(problem);
@@ -29,6 +32,13 @@ double Distance(const Problem& a, const Problem& b) {
 
 }  // namespace
 
+bool Recurrence::IsDue() {
+  const int64_t now = ++*layer_calls_;
+  return ++calls_ % kCallsBeforeTuning == 0 &&
+         now - last_look_.exchange(now) <= kCallsBeforeTuning * kMostRecurringSizes &&
+         !was_due_.exchange(true);
+}
+
 std::shared_ptr<KnownSizes::Layer> KnownSizes::LayerOf(const Policy& policy,
                                                        const Problem& problem) {
   const std::string key = Concat(policy.id, " ", LayerText(problem));
@@ -45,7 +55,7 @@ void KnownSizes::Add(Layer& layer, const Report& report) {
     }
   }
   std::vector<Size>& sizes = layer.sizes;
-  if (!is_tuned && !sizes.empty()) return;
+  if (!is_tuned && sizes.size() >= kEnough) return;
   const auto same = [&](const Size& other) { return other.problem == size.problem; };
   sizes.erase(std::remove_if(sizes.begin(), sizes.end(), same), sizes.end());
   if (sizes.size() == kMostSizes) sizes.erase(sizes.begin());
@@ -64,10 +74,10 @@ bool KnownSizes::HasOther(const Policy& policy, const Problem& problem) {
                      [&](const Size& size) { return !(size.problem == problem); });
 }
 
-std::vector<std::string> KnownSizes::NearestRanking(const Policy& policy, const Problem& problem,
-                                                    const Environment& environment) {
-  const std::lock_guard lock(mutex_);
-  const std::shared_ptr<Layer> layer = LayerOf(policy, problem);
+std::shared_ptr<KnownSizes::Layer> KnownSizes::WithStored(const Policy& policy,
+                                                          const Problem& problem,
+                                                          const Environment& environment) {
+  std::shared_ptr<Layer> layer = LayerOf(policy, problem);
   if (!layer->has_read_store && policy.settings.plan_store != StoreMode::kOff) {
     layer->has_read_store = true;
     const Store store(policy.settings);
@@ -80,6 +90,29 @@ std::vector<std::string> KnownSizes::NearestRanking(const Policy& policy, const 
       if (const auto stored = store.Peek(entry->second, environment)) Add(*layer, stored->report);
     }
   }
+  return layer;
+}
+
+bool KnownSizes::IsFurther(const Policy& policy, const Problem& problem,
+                           const Environment& environment) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Layer> layer = WithStored(policy, problem, environment);
+  return layer->sizes.size() >= kEnough &&
+         std::none_of(layer->sizes.begin(), layer->sizes.end(), [&](const Size& size) {
+           return size.problem.n == problem.n && size.problem.size == problem.size;
+         });
+}
+
+std::unique_ptr<Recurrence> KnownSizes::CountCalls(const Policy& policy, const Problem& problem) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Layer> layer = LayerOf(policy, problem);
+  return std::make_unique<Recurrence>(std::shared_ptr<std::atomic<int64_t>>(layer, &layer->calls));
+}
+
+std::vector<std::string> KnownSizes::NearestRanking(const Policy& policy, const Problem& problem,
+                                                    const Environment& environment) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Layer> layer = WithStored(policy, problem, environment);
   size_t tuned = 0;
   const Size* nearest = nullptr;
   for (const Size& size : layer->sizes) {

@@ -36,6 +36,14 @@ Decision Planner::Get(const Request& request) {
   return decision;
 }
 
+bool Planner::IsFurtherSize(const Request& request) {
+  const Settings& settings = request.policy->settings;
+  return !settings.deterministic && settings.plan.empty() &&
+         sizes_.IsFurther(*request.policy,
+                          platform_.staging->Apply(request.problem).value_or(request.problem),
+                          device().environment());
+}
+
 Decision Planner::GetPlain(const Request& request) {
   // A capture takes a tuned plan, but does not wait for one.
   if (!request.may_time) {

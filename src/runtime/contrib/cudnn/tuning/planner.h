@@ -25,9 +25,13 @@ class Planner {
 
   Device& device() const { return *platform_.device; }
   const Platform& platform() const { return platform_; }
+  KnownSizes& sizes() { return sizes_; }
 
   /// The plan copies any operands that are not plain. The report is of the problem after that.
   Decision Get(const Request& request);
+
+  /// Whether the layer's sizes keep changing, this one is new, and the settings allow any plan.
+  bool IsFurtherSize(const Request& request);
 
   /// For a call whose workspace could not be had: runs plans that need ever less, until one fits.
   /// Throws OutOfMemory if none does, or if the settings forbid another plan.

@@ -62,6 +62,8 @@ class WindowOptions : public CallOptions {
     return {reinterpret_cast<const char*>(numbers_.data()), sizeof(numbers_)};
   }
 
+  bool HasOwnKernels() const override { return true; }
+
   Problem Bind(TensorList tensors) const override {
     const auto axes = [&](int first) {
       return Join(Dims(&numbers_.at(first), &numbers_.at(first) + rank_), "x");
@@ -175,8 +177,8 @@ Abi::Handle Layer::Run(Pass pass, std::initializer_list<std::optional<DLTensor>>
   Stream stream = nullptr;
   if (abi_.get_stream != nullptr && abi_.get_stream(index, &stream) != 0) return abi_.Own(nullptr);
   try {
-    Dispatch(WindowOptions(pass, window_, input.ndim - 2, inputs.size() == 3),
-             {tensors.data(), count}, stream);
+    const WindowOptions options(pass, window_, input.ndim - 2, inputs.size() == 3);
+    if (!Dispatch(options, {tensors.data(), count}, stream)) result.reset();
   } catch (const std::invalid_argument&) {
     result.reset();
   } catch (const OutOfMemory&) {
