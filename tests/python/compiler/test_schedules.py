@@ -213,6 +213,23 @@ def test_a_variance_survives_a_mean_far_above_the_deviation(shape, device):
     check(grouped, [x + 100], device)
 
 
+@DEVICES
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32"])
+def test_operations_on_bits_share_one_kernel(dtype, device):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    a, b = rng.integers(limits.min, limits.max, (2, 5, 48), dtype)
+
+    def body(a, b):
+        three = relax.const(3, dtype)
+        mixed = op.bitwise_xor(op.right_shift(a, three), op.left_shift(b, three))
+        return op.bitwise_or(mixed, op.bitwise_and(a, op.bitwise_not(b)))
+
+    mod = graph(body, a, b)
+    got = emulator.run(mod, a, b) if device == "emulated" else run_on(device, mod, a, b)
+    np.testing.assert_array_equal(got, (a >> 3) ^ (b << 3) | a & ~b)
+    assert [each.scheduled_by for each in offload_report(mod).kernels] == ["tvm-cudnn"]
+
+
 def test_a_cast_in_the_middle_of_a_kernel_still_rounds():
     (x,) = random((4, 16))
     got = emulator.run(graph(lambda x: x.astype("float16").astype("float32") - x, x), x)

@@ -5,8 +5,7 @@ from tvm_cudnn.relax.schedules.nodes import Node
 _INFIX = {
     **{"Add": "+", "Sub": "-", "Mul": "*", "Mod": "%", "and": "&&", "or": "||"},
     **{"LT": "<", "LE": "<=", "GT": ">", "GE": ">=", "EQ": "==", "NE": "!="},
-    **{"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
-    **{"shift_left": "<<", "shift_right": ">>"},
+    **{"BitwiseAnd": "&", "BitwiseOr": "|", "BitwiseXor": "^", "LShift": "<<", "RShift": ">>"},
 }
 # These come from libdevice by name, since fast math replaces some with forms that are wrong for
 # negative bases, large angles, or arguments near 1. Each has its number of operands.
@@ -30,7 +29,7 @@ OPERATIONS = {
     "Max": "larger({0}, {1})",
     "Min": "smaller({0}, {1})",
     "not": "!{0}",
-    "bitwise_not": "~{0}",
+    "BitwiseNot": "~{0}",
     "select": "{0} ? {1} : {2}",
     "convert": "{0}",
     "integer": "{0}",
@@ -42,7 +41,7 @@ OPERATIONS = {
 _BY_TYPE = {
     ("sqrt", "float64"): "sqrt({0})",
     ("sigmoid", "float64"): "1 / (1 + __nv_exp(-{0}))",
-    ("bitwise_not", "bool"): "!{0}",
+    ("BitwiseNot", "bool"): "!{0}",
     ("Mod", "float32"): OPERATIONS["fmod"],
     ("Mod", "float64"): OPERATIONS["fmod"],
 }
