@@ -13,7 +13,7 @@ pytest.importorskip("tvm.relax", reason="needs TVM's compiler")
 
 import emulator
 import reference
-from graphs import graph, offload, run_on
+from graphs import graph, offload, operations, run_on
 from tvm import relax
 from tvm.relax import op
 
@@ -111,10 +111,32 @@ def depthwise_and_pool(net, x):
     return net.layer(net.rounded(max_pool(net.layer(x, groups=32))), taps=1)
 
 
+def joined(net, parts, axis=1):
+    ys, wants = zip(*parts, strict=True)
+    return net.rounded((op.concat(ys, axis), np.concatenate(wants, axis)))
+
+
 def concatenation(net, x):
-    parts = net.layer(x), x, net.layer(x, taps=1)
-    joined = op.concat([y for y, _ in parts], 1), np.concatenate([want for _, want in parts], 1)
-    return net.layer(net.rounded(joined))
+    return net.layer(joined(net, [net.layer(x), x, net.layer(x, taps=1)]))
+
+
+def parts_with_other_readers(net, x):
+    parts = [net.layer(x)]
+    for _ in range(3):
+        parts.append(net.layer(parts[-1]))
+    return net.layer(joined(net, parts), taps=1)
+
+
+def flattened_heads(net, x):
+    heads = net.layer(x), net.layer(x, taps=1)
+    flat = [(op.reshape(y, (2, 32, -1)), want.reshape(2, 32, -1)) for y, want in heads]
+    return joined(net, [net.rounded(each) for each in flat], 2)
+
+
+def upsampled(net, x):
+    y, want = net.layer(x)
+    larger = op.repeat(op.repeat(y, 2, 2), 2, 3), want.repeat(2, 2).repeat(2, 3)
+    return net.layer(net.rounded(larger))
 
 
 def transposed(net, x, **how):
@@ -247,6 +269,45 @@ def test_nothing_runs_between_the_layers_of_residual_blocks(convert):
     report = offload_report(convert(mod))
     assert sum("residual" in call.fused for call in report.offloaded) == 3
     assert len(report.kernels) <= 3  # The input's rounding and layout, and the result's.
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("body", "rounds"),
+    [
+        (parts_with_other_readers, [True, False]),
+        (flattened_heads, [False]),
+        (upsampled, [False, False]),
+    ],
+)
+def test_changes_of_grid_join_an_epilogue_or_share_a_kernel(device, body, rounds):
+    _, *later = check(device, 1, body).kernels
+    assert [bool({"quantize", "right_shift"} & {*each.operators}) for each in later] == rounds
+
+
+@DEVICES
+@pytest.mark.parametrize("types", [("int8", "int8"), ("int8", "uint8"), ("uint8", "int8")])
+def test_a_change_of_grid_is_exact_at_every_level(device, types):
+    rng, (old, new) = np.random.default_rng(0), map(np.iinfo, types)
+    q = np.arange(old.min, old.max + 1).astype(old.dtype)
+    # Halving has ties, which no line sends to even.
+    scales = np.float32([(1, 2), (1e3, 1e-3), *np.exp(rng.uniform(-4, 1, (10, 2)))])
+    zeros = np.stack([rng.integers(each.min, each.max + 1, len(scales)) for each in (old, new)], 1)
+
+    def body(q):
+        results = []
+        for scale, zero in zip(scales, zeros, strict=True):
+            real = op.dequantize(q, relax.const(scale[0]), relax.const(zero[0], types[0]))
+            grid = relax.const(scale[1]), relax.const(zero[1], types[1])
+            results.append(op.quantize(real, *grid, out_dtype=types[1]))
+        return relax.Tuple(results)
+
+    mod = graph(body, q)
+    got = emulator.run(mod, q) if device == "emulated" else run_on(device, mod, q)
+    real = (q - zeros[:, :1]).astype("float32") * scales[:, :1]
+    want = np.clip(np.rint(real / scales[:, 1:]) + zeros[:, 1:], new.min, new.max)
+    np.testing.assert_array_equal(got, want)
+    assert operations(offload(mod)).count("quantize") == 2
 
 
 def with_filter(x, pair, dtype):

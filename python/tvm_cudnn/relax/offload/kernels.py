@@ -55,7 +55,7 @@ def kernels_in(offloaded: tvm.IRModule, architecture: int) -> Iterator[Kernel]:
             elif isinstance(call, relax.Call) and isinstance(call.op, relax.GlobalVar):
                 count = int(mod[call.op].attrs.get(segments.RESULTS, 0))
                 if count:
-                    results = _results(*list(call.args)[-count:])
+                    results = _results(*dict.fromkeys(list(call.args)[-count:]))
                     yield from _kernel(place, call.op, mod, results)
 
 

@@ -11,7 +11,7 @@ from tvm import relax
 from tvm_cudnn.relax.ir import compat
 from tvm_cudnn.relax.ir.blocks import functions_of, may_write, values_of
 from tvm_cudnn.relax.ir.rewriter import Rule, sweep
-from tvm_cudnn.relax.rules import constants, functions, norms, resize, statistics, views
+from tvm_cudnn.relax.rules import constants, functions, norms, quantized, resize, statistics, views
 
 # Each reads only its own operands, and leaves nothing that a second run would change.
 RULES: tuple[Rule, ...] = (
@@ -64,6 +64,7 @@ def _lower(mod: tvm.IRModule, function: relax.Function, more: Sequence[Rule]) ->
     if not may_write(function):
         rules = [
             constants.fold,
+            quantized.in_integers,
             statistics.unrounded,
             statistics.as_it_was,
             *rules,

@@ -1,6 +1,7 @@
 """Turns layers between `dequantize` and `quantize` into sums of 8-bit products."""
 
 import dataclasses
+import math
 
 import numpy as np
 import tvm
@@ -16,15 +17,10 @@ from tvm_cudnn.relax.rules import canonical, constants, views
 
 # A function's attribute: for each layer that stays in floating point, why.
 REASONS = "tvm_cudnn.floating_point"
+# Each gives all of its operand's elements.
+_MOVES = ("reshape", "permute_dims", "repeat")
 # Each gives some of its operands' elements, so it may run before or after the rounding.
-_SELECTIONS = (
-    *operators.MAX_POOLS,
-    *operators.RESIZES,
-    "reshape",
-    "permute_dims",
-    "concat",
-    "strided_slice",
-)
+_SELECTIONS = (*_MOVES, *operators.MAX_POOLS, *operators.RESIZES, "concat", "strided_slice")
 # Every family of kernels takes such a count of 8-bit channels, also as a slice of a wider tensor.
 _CHANNEL_MULTIPLE = 32
 
@@ -120,18 +116,30 @@ def _parts_of(call: relax.Call) -> list[relax.Expr]:
 
 @rule("quantize")
 def _before_selecting(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    """So that it may end the epilogue of the layer before."""
     if (grid := grid_of(call)) is None:
         return None
     source = graph.producer(call.args[0], "dequantize")
-    if source is not None and grid_of(source) == grid:
-        return source.args[0]
-    selection = _selection(graph, call.args[0])
-    if selection is None or graph.is_shared(call.args[0]):
+    if source is not None and (old := grid_of(source)) is not None:
+        if old == grid:
+            return source.args[0]
+        if (move := graph.producer(source.args[0], *_MOVES)) is not None:
+            return _on(move, [grid.quantize(old.dequantize(move.args[0]))])
+    if (selection := _selection_of_levels(graph, call.args[0])) is None:
         return None
     parts = _parts_of(selection)
-    if not all(grid_of(graph.producer(part, "dequantize")) for part in parts):
-        return None
     return _on(selection, [graph.convert(part, grid, grid.quantize(part)) for part in parts])
+
+
+def _selection_of_levels(graph: Graph, x: relax.Expr) -> relax.Expr | None:
+    """One that has a single reader, and whose elements all come from some `dequantize`."""
+    if (selection := _selection(graph, x)) is None or graph.is_shared(x):
+        return None
+    has_levels = all(
+        grid_of(graph.producer(part, "dequantize")) or _selection_of_levels(graph, part) is not None
+        for part in _parts_of(selection)
+    )
+    return selection if has_levels else None
 
 
 @rule("permute_dims", "nn.pad")
@@ -173,6 +181,38 @@ def _flipped(graph: Graph, q: relax.Expr) -> relax.Expr | None:
     parts = [_flipped(graph, part) for part in _parts_of(selection)]
     is_whole = all(part is not None for part in parts)
     return graph.convert(q, "flipped", _on(selection, parts)) if is_whole else None
+
+
+@rule("quantize")
+def in_integers(graph: Graph, call: relax.Call) -> relax.Expr | None:
+    """A change of grid as a line in fixed point, if that gives all 256 levels the same results.
+
+    It spares a GPU a division and three conversions, which take longer than moving the byte.
+    """
+    source = graph.producer(call.args[0], "dequantize")
+    old, new = grid_of(source), grid_of(call)
+    if source is None or old is None or new is None or compat.FLOAT8 in (old.dtype, new.dtype):
+        return None
+    if not 2**-8 < (ratio := old.scale / new.scale) < 2**8:
+        return None
+    levels, limits = np.arange(256) + np.iinfo(old.dtype).min, np.iinfo(new.dtype)
+    with np.errstate(over="ignore"):
+        real = (levels - old.zero).astype(np.float32) * np.float32(old.scale)
+    if not np.isfinite(real).all():
+        return None
+    wanted = np.rint(real / np.float32(new.scale)).astype(np.int64) + new.zero
+    bits = 21 - max(math.ceil(math.log2(ratio)), 0)  # No product or sum then leaves int32.
+    slope = round(ratio * 2**bits)
+    offsets = (wanted << bits) - levels * slope
+    if np.ptp(offsets) >= 2**bits:
+        return None
+    a, b, shift = (compat.constant(each, "int32") for each in (slope, offsets.max(), bits))
+    y = op.right_shift(op.add(op.multiply(op.astype(source.args[0], "int32"), a), b), shift)
+    if wanted[0] < limits.min:
+        y = op.maximum(y, compat.constant(limits.min, "int32"))
+    if wanted[-1] > limits.max:
+        y = op.minimum(y, compat.constant(limits.max, "int32"))
+    return op.astype(y, new.dtype)
 
 
 def _levels(call: relax.Call) -> tuple[Array, Array] | None:

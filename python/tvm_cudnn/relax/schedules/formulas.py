@@ -56,6 +56,10 @@ class Buffer:
     def item_bytes(self) -> int:
         return TYPES[self.dtype][1]
 
+    def is_beside(self, other: "Buffer") -> bool:
+        """Whether both are slices of one value."""
+        return None not in (self.first_channel, other.first_channel) and self.source is other.source
+
 
 def wide(dtype: str) -> str:
     return "float32" if dtype in NARROW_FLOATS else dtype

@@ -178,6 +178,8 @@ class Fusion:
         loaded = [buffer for buffer, _ in loops.largest_first(*new.nest.values)]
         before = [self._writers[each] for each in loaded if each in self._writers]
         beside = [self._readers[each] for each in loops.large(loaded) if each in self._readers]
+        target = new.nest.stores[0].buffer
+        beside += [kernel for each, kernel in self._writers.items() if each.is_beside(target)]
         for home in dict.fromkeys(each for each in (*before, *beside) if each in self._open):
             if (nest := joined(home.nest, new.nest)) is not None:
                 home.nest, home.name = nest, new.name
@@ -192,7 +194,7 @@ class Fusion:
         for other in before:
             if other is not home:
                 self._close(other)
-        self._writers[new.nest.stores[0].buffer] = home
+        self._writers[target] = home
         self._readers |= dict.fromkeys(loaded, home)
         return True
 

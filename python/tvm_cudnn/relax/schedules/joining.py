@@ -1,4 +1,7 @@
-"""Puts a further result into a kernel, which then reads their common operands only once."""
+"""Puts a further result into a kernel, which then reads their common operands only once.
+
+Slices of one tensor share a kernel too, which saves a launch.
+"""
 
 from collections.abc import Sequence
 
@@ -29,6 +32,10 @@ def joined(nest: Nest, other: Nest) -> Nest | None:
             may_match = is_whole or (is_kept and buffer in written and not other.reduced)
             if may_match and (result := _matched(nest, own, other, offset)) is not None:
                 return result
+    ours, theirs = nest.stores[0], other.stores[0]
+    if ours.buffer.is_beside(theirs.buffer) and not (nest.reduced or other.reduced):
+        own, offset = (each.offset - each.offset.constant for each in (ours, theirs))
+        return _matched(nest, own, other, offset)
     return None
 
 
