@@ -91,6 +91,39 @@ def test_requantizing_rounds_ties_to_even_and_saturates(device, layer, out_dtype
     np.testing.assert_array_equal(got, want)
 
 
+def pooled(y):
+    padded = np.pad(y, [(0, 0), (1, 2), (1, 2), (0, 0)], constant_values=-np.inf)
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((4, 5))[:, ::2, ::2]
+
+
+def shuffled(y):
+    n, h, w, _ = y.shape
+    return y.reshape(n, h, w, 2, 3, -1).swapaxes(2, 3).reshape(n, 2 * h, 3 * w, -1)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize(
+    ("keys", "mode", "after"),
+    [
+        ("pad_mode=reflect", "reflect", np.asarray),
+        ("pad_mode=replicate shuffle=2x3", "edge", shuffled),
+        ("pool=3 pool_stride=2 pool_pad=1:2", "constant", pooled),
+    ],
+)
+def test_a_pass_of_its_own_pads_shuffles_or_pools_bytes(device, dtype, keys, mode, after):
+    x, w = integers((2, 15, 19, 32), dtype, 1), integers((96, 3, 3, 32), "int8", 2)
+    sums = reference.conv(np.pad(x, [(0, 0), (2, 1), (1, 1), (0, 0)], mode), w, channels_last=True)
+    scale, limits = np.full(len(w), 2.0**-10, "float32"), np.iinfo(dtype)
+    want = after(np.clip(np.rint(sums * scale), limits.min, limits.max))
+    text = f"n=2 c=32 k=96 size=15x19 filter=3 pad=2:1x1 layout=NHWC dtype={dtype} epilogue=scale"
+    text, out = f"{text} {keys}", poisoned(want.shape, dtype, device)
+    with tvm_cudnn.settings(plan="members:cut"):
+        tvm_cudnn.conv_chain(text, *(put(each, device) for each in (x, w, scale)), out=out)
+        assert tvm_cudnn.explain(text, device).plan.startswith("members:cut")
+    np.testing.assert_array_equal(out.numpy(), want)
+
+
 def test_fp8_sums_have_about_float16s_precision(device, layer):
     x, w, options = floats(layer[0], 1), floats(layer[1], 2), layer[2]
     want = reference.conv(x, w, **options, channels_last=True)

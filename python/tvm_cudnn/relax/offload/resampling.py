@@ -26,8 +26,6 @@ class _Shuffle(NamedTuple):
 
 
 def take_resampling(block: Block) -> None:
-    for layer, path in _candidates(block, {"int8", "uint8"}):
-        _take_pool(block, layer, path[0])
     for layer, path in _candidates(block):
         if not _take_pool(block, layer, path[0]) and (shuffle := _shuffle_in(block, layer, path)):
             _take_shuffle(block, layer, shuffle)
@@ -42,15 +40,17 @@ def take_steps_after_shuffles(block: Block) -> None:
                 block.redefine(var, block.values[var].args[0])
 
 
-def _candidates(
-    block: Block, dtypes: Collection[str] = compat.HALF_TYPES
-) -> Iterator[tuple[Layer, list[relax.Var]]]:
+def _candidates(block: Block) -> Iterator[tuple[Layer, list[relax.Var]]]:
     for layer in [*block.layers.values()]:
-        types = {compat.dtype_of(each) for each in (layer.inputs[0], layer.y)}
+        is_narrow = _stays_in(layer, compat.HALF_TYPES) or _stays_in(layer, ("int8", "uint8"))
         is_plain = layer.statistics is None and "residual" not in layer.spec.get("epilogue", "")
         is_dense = layer.callee == convolution.FORWARD and layer.spec.get("groups", "1") == "1"
-        if is_plain and is_dense and types <= {*dtypes} and (path := [*_path_from(block, layer.y)]):
+        if is_plain and is_dense and is_narrow and (path := [*_path_from(block, layer.y)]):
             yield layer, path
+
+
+def _stays_in(layer: Layer, dtypes: Collection[str]) -> bool:
+    return all(compat.dtype_of(each) in dtypes for each in (layer.inputs[0], layer.y))
 
 
 def _path_from(block: Block, var: relax.Var) -> Iterator[relax.Var]:
@@ -104,6 +104,7 @@ def _shuffle_in(block: Block, layer: Layer, path: list[relax.Var]) -> _Shuffle |
         path = path[:-1]
     if (
         not path
+        or not _stays_in(layer, compat.HALF_TYPES)
         or not all(map(is_fixed, path))
         or not all(map(compat.is_constant, layer.inputs[1:]))
     ):
