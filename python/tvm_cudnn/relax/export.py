@@ -17,8 +17,8 @@ from tvm_cudnn.relax.importers.files import ModelFile
 from tvm_cudnn.relax.ir import compat
 from tvm_cudnn.relax.offload.calls import OffloadedCall
 from tvm_cudnn.relax.offload.first_call import ChoosePlansFirst
-from tvm_cudnn.relax.offload.report import offload_report
-from tvm_cudnn.relax.offload.transform import OffloadConvolutions
+from tvm_cudnn.relax.offload.report import OffloadReport, report_on
+from tvm_cudnn.relax.offload.transform import NAME, OffloadConvolutions
 from tvm_cudnn.relax.rules.precision import to_bfloat16, to_float16
 
 _CONVERSIONS = {"float16": to_float16, "bfloat16": to_bfloat16}
@@ -31,9 +31,9 @@ def write(model: ModelFile, folder: Path, device: str, dtype: str | None, arch: 
             f"the architecture must be sm_75 or later, with no suffix, as in sm_90, not {arch!r}"
         )
     module = _CONVERSIONS[dtype](model.module) if dtype else model.module
-    with target_for(device, arch):
-        main, report = module["main"], offload_report(module)
-    library = _export(module, folder, device, arch)
+    with _kernels_as_source():
+        executable, report = compiled(module, device, arch)
+    main, library = module["main"], _export(executable, folder)
     count = len(main.ret_ty.fields) if isinstance(main.ret_ty, relax.TupleType) else 1
     unnamed = [f"output_{place}" for place in range(count)] if count > 1 else ["output"]
     manifest = {
@@ -71,23 +71,20 @@ def _kernels_as_source() -> Iterator[None]:
         os.environ.update({} if before is None else {name: before})
 
 
-def target_for(device: str, arch: str) -> tvm.target.Target:
+def compiled(module: tvm.IRModule, device: str, arch: str) -> tuple[Any, OffloadReport]:
+    """The executable, with its convolutions in the plugin on either device, and its report."""
     cuda = {"kind": "cuda", "arch": arch, "libs": ["cudnn"]}
-    return tvm.target.Target("llvm" if device == "cpu" else cuda)
-
-
-def compiled(module: tvm.IRModule, device: str, arch: str) -> Any:
-    """The executable, with its convolutions in the plugin on either device."""
+    with tvm.target.Target("llvm" if device == "cpu" else cuda) as target:
+        offloaded = OffloadConvolutions()(module)
+        report = report_on(module, offloaded)
     if device == "cpu":
-        return tvm.compile(ChoosePlansFirst()(OffloadConvolutions()(module)), "llvm")
-    target = target_for(device, arch)
-    with target, tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True}):
-        return tvm.compile(module, target)
+        return tvm.compile(ChoosePlansFirst()(offloaded), target), report
+    config = {"relax.backend.use_cuda_graph": True}
+    with target, tvm.transform.PassContext(config=config, disabled_pass=[NAME]):
+        return tvm.compile(offloaded, target), report
 
 
-def _export(module: tvm.IRModule, folder: Path, device: str, arch: str) -> Path:
-    with _kernels_as_source():
-        executable = compiled(module, device, arch)
+def _export(executable: Any, folder: Path) -> Path:
     library = folder / "model.so"
     executable.export_library(str(library))
     # Under one name, a process that has loaded the folder's earlier model would get that one again.

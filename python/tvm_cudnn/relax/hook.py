@@ -18,7 +18,7 @@ from tvm_cudnn.relax.ir import compat, convolution
 from tvm_cudnn.relax.ir.blocks import functions_of, values_of
 from tvm_cudnn.relax.offload.first_call import ChoosePlansFirst
 from tvm_cudnn.relax.offload.leftovers import lowered
-from tvm_cudnn.relax.offload.transform import OffloadConvolutions, runs
+from tvm_cudnn.relax.offload.transform import NAME, OffloadConvolutions, runs
 from tvm_cudnn.relax.schedules import LowerChannelsLast, ScheduleChannelsLast
 
 _MARK = "selects_tvm_cudnn"
@@ -78,7 +78,9 @@ def _watched(original: Callable[..., Any]) -> Callable[..., Any]:
         before = runs.get()
         result = original(mod, target, *arguments, **options)
         chosen = tvm.target.Target(target) if target else tvm.target.Target.current(allow_none=True)
-        if runs.get() == before and chosen and _selects_plugin(chosen) and _has_convolutions(mod):
+        is_disabled = NAME in tvm.transform.PassContext.current().disabled_pass
+        is_missing = runs.get() == before and not is_disabled
+        if is_missing and chosen and _selects_plugin(chosen) and _has_convolutions(mod):
             warnings.warn(
                 '"cudnn" is in libs, but this pipeline lowered the convolutions without it.'
                 " Use the default pipeline, or apply tvm_cudnn.relax.OffloadConvolutions() first",

@@ -14,7 +14,7 @@ from torch.export.graph_signature import OutputKind
 from tvm_cudnn import _core
 from tvm_cudnn._libraries import library_of
 from tvm_cudnn.deploy import runtime
-from tvm_cudnn.relax import export, from_pytorch, offload_report
+from tvm_cudnn.relax import export, from_pytorch
 from tvm_cudnn.relax.ir import compat
 
 _LIBRARY = library_of(Tensor)
@@ -60,12 +60,10 @@ class Program:
         if device.type == "cuda":
             runtime.prepare_cuda()
             arch = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
-        with export.target_for(device.type, arch):
-            self._report = offload_report(module)
         with torch.cuda.device(device if arch else -1):
+            executable, self._report = export.compiled(module, device.type, arch)
             self._machine = tvm.relax.VirtualMachine(
-                export.compiled(module, device.type, arch),
-                tvm.device(device.type, device.index or 0),
+                executable, tvm.device(device.type, device.index or 0)
             )
         self._main = self._machine["main"]
         self._shared: list[bool] | None = None

@@ -11,7 +11,7 @@ from graphs import cuda_target, graph, plugin_calls, random
 from processes import run
 from tvm import relax
 
-from tvm_cudnn.relax import hook
+from tvm_cudnn.relax import export, hook
 
 
 def offloaded_by(target):
@@ -110,3 +110,11 @@ def test_a_pipeline_without_the_pass_is_a_warning():
     target, stock = cuda_target("cudnn"), relax.get_default_pipeline(cuda_target())
     with target, pytest.warns(UserWarning, match="this pipeline lowered the convolutions"):
         tvm.compile(one_convolution(), target, relax_pipeline=stock)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_build_and_its_report_share_one_run_of_the_pass(device):
+    before = hook.runs.get()
+    executable, report = export.compiled(one_convolution(), device, "sm_90")
+    assert hook.runs.get() - before == plugin_calls(executable) == len(report.offloaded) == 1

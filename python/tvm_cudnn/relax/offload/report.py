@@ -106,13 +106,17 @@ def offload_report(mod: tvm.IRModule) -> OffloadReport:
 
     It is for the architecture of the enclosing `with target:` block, or else for sm_90.
     """
+    return report_on(mod, OffloadConvolutions()(mod))
+
+
+def report_on(mod: tvm.IRModule, offloaded: tvm.IRModule) -> OffloadReport:
+    """`offloaded` is what OffloadConvolutions made of `mod`."""
     inputs = [
         var
         for _, function in functions_of(mod)
         for var in inputs_and_weights(function)[0]
         if compat.has_shape(var)
     ]
-    offloaded = OffloadConvolutions()(mod)
     members = [member for call in calls_in(offloaded) for member in call.members]
     architecture = compat.current_architecture() or 90
     return OffloadReport(members, left_to_tvm(mod), inputs, offloaded, architecture)

@@ -17,6 +17,7 @@ from tvm_cudnn.relax.offload.leftovers import left_to_tvm, lowered
 from tvm_cudnn.relax.offload.requantization import Requantization
 from tvm_cudnn.relax.rules import lowering, order, quantized
 
+NAME = "tvm_cudnn.OffloadConvolutions"
 # How often the pass has run here, which tells whether a pipeline holds it.
 runs = contextvars.ContextVar("runs", default=0)
 
@@ -56,7 +57,7 @@ def OffloadConvolutions(require: bool = False) -> tvm.transform.Pass:
             result[name] = lowering.for_any_target(mod, function)
         return result
 
-    return tvm.transform.module_pass(offload, opt_level=0, name="tvm_cudnn.OffloadConvolutions")
+    return tvm.transform.module_pass(offload, opt_level=0, name=NAME)
 
 
 @relax.expr_functor.mutator
