@@ -310,6 +310,49 @@ def test_a_change_of_grid_is_exact_at_every_level(device, types):
     assert operations(offload(mod)).count("quantize") == 2
 
 
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_quantizing_is_exact_around_every_tie(device, dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    scales = np.float32([1, 3, np.nextafter(np.float32(2), 0), 1e-30, *np.exp(rng.normal(0, 5, 8))])
+    zeros = rng.integers(limits.min, limits.max + 1, (len(scales), 1))
+    ties = np.linspace(limits.min - 2, limits.max + 1, 260).round() - zeros + 0.5
+    bits = (ties * scales[:, None]).astype("float32").view("int32")
+    x = np.hstack([bits + step for step in range(-3, 4)]).view("float32")
+    x[:, :6] = 0, 1e-40, 3e38, -3e38, np.inf, -np.inf
+
+    def body(*rows):
+        grids = (
+            (relax.const(s), relax.const(z[0], dtype)) for s, z in zip(scales, zeros, strict=True)
+        )
+        pairs = zip(rows, grids, strict=True)
+        return relax.Tuple([op.quantize(row, *grid, out_dtype=dtype) for row, grid in pairs])
+
+    mod = graph(body, *x)
+    got = emulator.run(mod, *x) if device == "emulated" else run_on(device, mod, *x)
+    with np.errstate(over="ignore"):
+        want = np.clip(np.rint(x / scales[:, None]) + zeros, limits.min, limits.max)
+    np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("channels", [64, 6, 3])
+@pytest.mark.parametrize("bound", [448, 20])
+def test_vectors_of_float8_keep_their_order_and_their_bounds(device, channels, bound):
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, 100, (1, 5, 7, channels)).astype("float16")
+    gain = (2.0 ** rng.integers(-12, 4, channels)).astype("float32")
+    x[0, 0, 0, :3] = np.nan, np.inf, -np.inf
+
+    def body(x, gain):
+        return op.astype(op.clip(op.astype(x, "float32") * gain, -bound, bound), FLOAT8)
+
+    mod = graph(body, x, gain)
+    got = emulator.run(mod, x, gain) if device == "emulated" else run_on(device, mod, x, gain)
+    want = np.clip(x * gain, -bound, bound).astype(FLOAT8)
+    np.testing.assert_array_equal(got.astype("float32"), want.astype("float32"))
+
+
 def with_filter(x, pair, dtype):
     weights = np.tile(pair, 16).reshape(1, 32, 1, 1)
     parts = (weights.astype(dtype), dtype), (1, "float32"), (0, "int8")

@@ -3,6 +3,7 @@
 8- and 16-bit floats are computed in float32. Only a cast or a store rounds them.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -124,9 +125,46 @@ def apply(op: str, dtype: str, *args: Any) -> Node:
 
 def rounded(value: Node, dtype: str) -> Node:
     """The nearest number of that type."""
-    is_loaded = value.op == "load" and places(value.args[0])[0][0].dtype == dtype
-    is_needed = dtype in NARROW_FLOATS and not is_loaded and value.op != f"to_{dtype}"
-    return Node.of(f"to_{dtype}", "float32", value) if is_needed else value
+    if dtype == compat.FLOAT8:
+        inner, low, high = _unclamped(value)
+        # The conversion saturates.
+        value = inner if min(-low, high) >= float(compat.limits_of(dtype).max) else value
+    is_exact = dtype not in NARROW_FLOATS or is_loaded(value, dtype) or value.op == f"to_{dtype}"
+    return value if is_exact else Node.of(f"to_{dtype}", "float32", value)
+
+
+def is_loaded(value: Node, dtype: str) -> bool:
+    return value.op == "load" and places(value.args[0])[0][0].dtype == dtype
+
+
+def converted(value: Node, dtype: str) -> Node:
+    """A cast. That which ends a quantization takes in its division, its rounding and its clamp."""
+    level, low, high = _unclamped(value)
+    level, zero = _with_a_constant("Add", level) or (level, 0)
+    quotient = _with_a_constant("Div", level.args[0]) if level.op == "round" else None
+    if quotient is None or value.dtype != "float32" or "int" not in dtype:
+        return apply("convert", dtype, value)
+    x, scale = quotient
+    is_small = all(abs(each) <= 2**16 and each % 1 == 0 for each in (low, high, zero))
+    if not is_small or not 2**-60 < scale < 2**60:
+        return apply("convert", dtype, value)
+    for op, end in (("Min", high), ("Max", low)):
+        x = apply(op, "float32", x, constant((end - zero) * scale, "float32"))
+    steps = apply("nearest_quotient", "int32", x, constant(scale, "float32"))
+    return apply("convert", dtype, apply("Add", "int32", steps, constant(int(zero), "int32")))
+
+
+def _with_a_constant(op: str, value: Node) -> tuple[Node, float] | None:
+    """Its two operands, if it is that operation and the second is a number."""
+    fits = value.op == op and value.args[1].op == "constant"
+    return (value.args[0], value.args[1].args[0]) if fits else None
+
+
+def _unclamped(value: Node) -> tuple[Node, float, float]:
+    """x and the bounds of max(min(x, high), low), where either may be missing."""
+    value, low = _with_a_constant("Max", value) or (value, -math.inf)
+    value, high = _with_a_constant("Min", value) or (value, math.inf)
+    return value, low, high
 
 
 def reduction(combine: str, field: str, *terms: Node) -> Node:

@@ -24,6 +24,7 @@ OPERATIONS = {
     "sigmoid": "sigmoid({0})",
     "isnan": "{0} != {0}",
     "Div": "divide({0}, {1})",
+    "nearest_quotient": "nearest_quotient({0}, {1})",
     "FloorDiv": "floor_divide({0}, {1})",
     "FloorMod": "floor_remainder({0}, {1})",
     "Max": "larger({0}, {1})",
@@ -45,8 +46,12 @@ _BY_TYPE = {
     ("Mod", "float32"): OPERATIONS["fmod"],
     ("Mod", "float64"): OPERATIONS["fmod"],
 }
-_STEPS = ("floor", "ceil", "trunc", "nearbyint", "round", "fmod", "Mod", "EQ", "NE")
+_STEPS = (
+    *("floor", "ceil", "trunc", "nearbyint", "round", "nearest_quotient"),
+    *("fmod", "Mod", "EQ", "NE"),
+)
 _COSTS = {**dict.fromkeys((*LIBRARY, "sqrt"), 6), "sigmoid": 4, "Div": 2, "branch": 1}
+_COSTS |= {"nearest_quotient": 8}
 _COSTS |= dict.fromkeys(("convert", "to_float16", "to_bfloat16", "fabs"), 0)
 
 

@@ -70,23 +70,29 @@ class Source:
         groups: dict[tuple[Node, Node], dict[int, Node]] = {}
         for store, condition in stores:
             base, distance = _base_of(formulas.load(store.buffer, store.offset).args[0])
-            groups.setdefault((base, condition), {})[distance] = store.value
+            is_rounded = store.value.op == f"to_{store.buffer.dtype}"  # The store does that.
+            value = store.value.args[0] if is_rounded else store.value
+            groups.setdefault((base, condition), {})[distance] = value
         self.texts([value for members in groups.values() for value in members.values()])
         for (base, condition), members in groups.items():
             address, guard = self.texts([base, condition])
-            c_type = _C_TYPES[base.args[0].dtype]
+            dtype = base.args[0].dtype
             for run in _vectors(base, members):
-                items = ", ".join(self._converted(members[each], c_type) for each in run)
+                values = [members[each] for each in run]
+                copies = any(formulas.is_loaded(each, dtype) for each in values)
+                rounds = dtype in formulas.NARROW_FLOATS and not copies
+                function, given = ("store_rounded", "float32") if rounds else ("store", dtype)
+                items = ", ".join(self._converted(each, given) for each in values)
                 self.lines.append(
-                    f"store<{len(run)}>({address} + {run[0]}, {guard}, {{{{{items}}}}});"
+                    f"{function}<{len(run)}>({address} + {run[0]}, {guard}, {{{{{items}}}}});"
                 )
 
-    def _converted(self, value: Node, c_type: str) -> str:
+    def _converted(self, value: Node, dtype: str) -> str:
         """An element that is only copied keeps its bits."""
         text = self._texts[value]
-        if value.op == "load" and _C_TYPES[formulas.places(value.args[0])[0][0].dtype] == c_type:
+        if formulas.is_loaded(value, dtype):
             return text.removeprefix(f"({_C_TYPES[value.dtype]})")
-        return f"({c_type}){text}"
+        return f"({_C_TYPES[dtype]}){text}"
 
     def _pending(self, roots: Iterable[Node]) -> Iterator[Node]:
         return walk(roots, self._is_known)

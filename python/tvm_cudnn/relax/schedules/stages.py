@@ -234,7 +234,7 @@ class _Reader:
         if value.op == "integer" and dtype in ("int32", "int64"):
             return formulas.integer(value.args[0], dtype)
         if value.dtype != wide(dtype):
-            value = apply("convert", wide(dtype), value)
+            value = formulas.converted(value, wide(dtype))
         # A mean's count of elements need not fit in 16 bits.
         rounds = (
             dtype in formulas.NARROW_FLOATS and _dtype(source) != dtype and not _is_position(source)

@@ -90,11 +90,15 @@ def _vectors(nest: Nest) -> dict[Node, int]:
     """Slots for each axis, so that every large operand moves in wide and aligned pieces."""
     large = loops.large([buffer for buffer, _ in nest.accesses])
     whole = {axis: ix.extent_of(axis).guess for axis in nest.reduced if is_short(nest)}
-    width = VECTOR_BYTES
+    along = (buffer for buffer, offset in nest.accesses if offset.axes & {*nest.axes[-1:]})
+    has_parameters = is_short(nest) and any(buffer not in large for buffer in along)
+    # 16 bytes would each need their channel's floats. Fewer leave room for repeats to share those.
+    width, least_bytes = VECTOR_BYTES, 2 if has_parameters else 1
     while True:
         slots = dict.fromkeys(nest.axes, 1) | whole
         for buffer, offset in (access for access in nest.accesses if access[0] in large):
-            for axis, count in _vector(nest, offset, max(width // buffer.item_bytes, 1)).items():
+            items = max(width // max(buffer.item_bytes, least_bytes), 1)
+            for axis, count in _vector(nest, offset, items).items():
                 slots[axis] = math.lcm(slots[axis], count)
         free = math.prod(count for axis, count in slots.items() if axis not in whole)
         if free <= min(_HELD, 4 * _HELD // math.prod(whole.values())):

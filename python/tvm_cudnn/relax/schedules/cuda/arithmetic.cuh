@@ -22,7 +22,7 @@ struct Float8 {
   Float8() = default;
   __device__ explicit Float8(float value) {
 #if __CUDA_ARCH__ >= 890
-    bits = to_float8(value);
+    bits = to_float8_pair(value, value);
 #else
     // Adding 2^23 of its steps leaves the size as a count of them.
     const float size = fminf(fabsf(value), 448);
@@ -88,6 +88,25 @@ __device__ __forceinline__ void store(T* address, bool is_needed, Array<T, kCoun
   if (is_needed) *in_global_memory<Moved>(address) = bit_cast<Moved>(values);
 }
 
+// The same for numbers that are yet to be rounded to T.
+template <int kCount, class T>
+__device__ __forceinline__ void store_rounded(T* address, bool is_needed,
+                                              Array<float, kCount> values) {
+#if __CUDA_ARCH__ >= 890
+  if constexpr (sizeof(T) == 1 && kCount > 1) {
+    Array<unsigned short, kCount / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) pairs[i / 2] = to_float8_pair(values[i], values[i + 1]);
+    store(reinterpret_cast<unsigned short*>(address), is_needed, pairs);
+    return;
+  }
+#endif
+  Array<T, kCount> items;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) items[i] = T(values[i]);
+  store(address, is_needed, items);
+}
+
 // Both give NaN if either operand is.
 template <class T>
 __device__ __forceinline__ T larger(T a, T b) {
@@ -102,6 +121,17 @@ __device__ __forceinline__ T smaller(T a, T b) {
 template <class T>
 __device__ __forceinline__ T divide(T a, T b) {
   return a / b;
+}
+
+// rint(x / divisor), for a constant divisor and a quotient below 2^22. The first estimate is one of
+// the quotient's two neighbours, so by Markstein's theorem the second is the nearer one.
+__device__ __forceinline__ int nearest_quotient(float x, float divisor) {
+  const double inverse = 1.0 / divisor;
+  const float high = inverse, low = inverse - high;
+  const float first = fmaf(x, high, x * low);
+  const float second = fmaf(fmaf(-first, divisor, x), high, first);
+  // Floats of this size are integers, so the sum rounds. A conversion has an eighth of its speed.
+  return __float_as_uint(second + 0x1.8p23F) - __float_as_uint(0x1.8p23F);
 }
 
 template <class T>

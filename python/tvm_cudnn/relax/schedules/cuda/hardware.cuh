@@ -31,9 +31,9 @@ __device__ __forceinline__ unsigned short to_bfloat16(float value) {
 }
 
 #if __CUDA_ARCH__ >= 890
-__device__ __forceinline__ unsigned char to_float8(float value) {
+__device__ __forceinline__ unsigned short to_float8_pair(float low, float high) {
   unsigned short bits;
-  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(bits) : "f"(value));
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(high), "f"(low));
   return bits;
 }
 #endif
