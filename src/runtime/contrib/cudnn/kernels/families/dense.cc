@@ -4,6 +4,7 @@
 
 #include "kernels/families/cost.h"
 #include "problem/dtype.h"
+#include "support/text.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -13,6 +14,8 @@ constexpr int64_t kMostCopyPixels = 256;
 constexpr int64_t kMostPadding = 127;
 constexpr int64_t kMostOffset = 255;
 constexpr int64_t kMostStride = 8;
+constexpr int64_t kMostPaddingSums = 1 << 20;
+constexpr int64_t kTableThreads = 9 * int64_t{32};  // A warp for each tap of the usual filter.
 
 struct Shape {
   int64_t warpgroups;  // With 64 pixels each.
@@ -61,6 +64,31 @@ bool CanCopy(const Problem& p, const TensorMapSpec& map, bool shared_taps) {
          std::all_of(map.upper.begin(), map.upper.end(), near) &&
          std::max(p.stride[1], p.stride[2]) <= kMostStride &&
          (shared_taps || std::max(FilterReach(p, 1), FilterReach(p, 2)) <= kMostOffset);
+}
+
+// Adds the launch that makes the table of epilogue/padding_sums.cuh.
+std::optional<Variant> WithPaddingSums(const Problem& p, Variant variant) {
+  Constants& constants = variant.launches[0].constants;
+  int64_t count = p.k;
+  for (const auto& [axis, name] : {std::pair{1, "Rows"}, {2, "Columns"}}) {
+    const int64_t outputs = p.OutputSize()[axis];
+    const auto starting_before = [&, axis = axis](int64_t position) {
+      return std::min(outputs,
+                      CeilDiv(std::max<int64_t>(position + p.pad_before[axis], 0), p.stride[axis]));
+    };
+    const int64_t before = starting_before(0);
+    const int64_t inner =
+        std::max<int64_t>(starting_before(p.size[axis] - FilterReach(p, axis) + 1) - before, 0);
+    constants.insert({{Concat("k", name, "Before"), before}, {Concat("kInner", name), inner}});
+    count *= outputs - std::max<int64_t>(inner - 1, 0);
+  }
+  if (count > kMostPaddingSums) return std::nullopt;
+  constexpr int64_t kIntBytes = 4;
+  variant.packed_bytes = count * kIntBytes;
+  *variant.estimate_us += p.prepared ? 0 : 2;
+  const Launch table{"PaddingSums", constants, kTableThreads, p.k, Product(p.filter) * kIntBytes};
+  variant.launches.insert(variant.launches.begin(), table);
+  return variant;
 }
 
 std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& shape,
@@ -124,7 +152,7 @@ std::optional<Variant> VariantOf(const Problem& p, const Gpu& gpu, const Shape& 
       p, gpu, launch,
       {shape.warpgroups, 1, shape.filters, SumLength(p) * SizeOf(p.dtype) / 32,
        steps / taps * pixel_bytes + (stay ? 0 : all_weight_bytes), stay ? all_weight_bytes : 0});
-  return variant;
+  return p.pad_value != 0 ? WithPaddingSums(p, variant) : variant;
 }
 
 std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents) {
@@ -134,7 +162,6 @@ std::vector<Variant> Variants(const Problem& p, const Gpu& gpu, Extents extents)
       p.k / p.groups % 32 != 0) {
     return {};
   }
-  if (p.pad_value != 0) return {};
   // A copy can skip pixels, but then no tap is a fixed distance from another.
   const bool can_share = p.stride[1] == 1 && p.stride[2] == 1;
   return VariantsFrom(kShapes, [&](const Shape& shape) {

@@ -7,6 +7,7 @@
 #define TVM_CUDNN_KERNELS_FAMILIES_DENSE_CUH_
 
 #include "kernels/epilogue/fixed.cuh"
+#include "kernels/epilogue/padding_sums.cuh"
 #include "kernels/loaders/tma_loader.cuh"
 #include "kernels/mainloops/wgmma_loop.cuh"
 #include "kernels/ptx/dependent_launch.cuh"
@@ -23,6 +24,11 @@ struct Dense : Config {
   static constexpr int kFilterTiles = Config::kGroups * kGroupTiles;
   static constexpr int kPixelTiles = CeilDiv(
       Config::Batch::kValue * Config::kGridRows * Config::kGridColumns, Loader::kTilePixels);
+
+  __device__ static bool IsInGroup(int first_filter, int column) {
+    return kGroupFilters % kTileFilters == 0 ||
+           first_filter % kGroupFilters + column < kGroupFilters;
+  }
 
   // The filter's tensor map orders each 32 filters so that a lane holds eight neighbouring
   // channels.
@@ -41,8 +47,7 @@ struct Dense : Config {
         if (!place.IsOutput()) continue;
 #pragma unroll
         for (int channel = first; channel < first + kAtOnce; channel += 32) {
-          if (kGroupFilters % kTileFilters == 0 ||
-              first_filter % kGroupFilters + channel < kGroupFilters) {
+          if (IsInGroup(first_filter, channel)) {
             body((half * kAtOnce + channel - first) / 32, SliceOffset{offset + channel, pixel},
                  first_channel + channel);
           }
@@ -55,6 +60,25 @@ struct Dense : Config {
                       [&](int, SliceOffset offset, int) { Epilogue::Prefetch(operands, offset); });
     }
     WgmmaLoop<Config> loop;
+    if constexpr (Config::kPadValue != 0) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const typename Loader::Place place(first_pixel + half * 8);
+        const int* sums =
+            PaddingSums<Config>::At(operands, place.row, place.column) + first_channel;
+#pragma unroll
+        for (int column = 0; column < kTileFilters; column += 32) {
+          const auto* pairs =
+              reinterpret_cast<const uint2*>(sums + (IsInGroup(first_filter, column) ? column : 0));
+#pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            const uint2 pair = Read(pairs + i);
+            loop.Start(half, column, 2 * i) = pair.x;
+            loop.Start(half, column, 2 * i + 1) = pair.y;
+          }
+        }
+      }
+    }
     loop.Run(loader, warpgroup);
 #pragma unroll
     for (int first = 0; first < kTileFilters; first += kAtOnce) {

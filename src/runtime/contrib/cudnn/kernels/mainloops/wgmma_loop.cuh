@@ -23,9 +23,11 @@ class WgmmaLoop : Config {
 
   /// Of this lane's upper or lower row, the `i`th of its eight sums in the 32 columns from
   /// `column`.
-  __device__ auto Sum(int half, int column, int i) {
-    return AfterWait(
-        sums_[column / kPartFilters][column % kPartFilters / 2 + i / 2 * 4 + half * 2 + i % 2]);
+  __device__ auto Sum(int half, int column, int i) { return AfterWait(Start(half, column, i)); }
+
+  /// The same before `Run`. It is zero unless set.
+  __device__ auto& Start(int half, int column, int i) {
+    return sums_[column / kPartFilters][column % kPartFilters / 2 + i / 2 * 4 + half * 2 + i % 2];
   }
 
  private:
