@@ -19,11 +19,12 @@ TEST_F(Search, ACandidateThatCannotBeBuiltOrRunIsSkippedWithItsReason) {
   EXPECT_EQ(unlisted.builds, 0);
 }
 
-TEST_F(Search, TheRestOfALibrarysListIsTimedOnlyIfItsFirstFewComeNear) {
+TEST_F(Search, TheRestOfALibrarysListIsBuiltOnlyIfItsFirstFewComeNear) {
   Engine& ours = Add("kernels:1", 10);
   for (int i = 0; i < 9; ++i) Add(Concat("graph:", i), i < 8 ? 20 : 5).traits.closed_source = true;
   const Report report = Choose({{"plan_store", "off"}});
   EXPECT_THAT(Fate(report, "graph:8"), HasSubstr("far behind"));
+  EXPECT_EQ(report.plans_built, 9);
   EXPECT_TRUE(report.finished);
   ours.time_us = 19;
   EXPECT_EQ(FreshWinner(), "graph:8");

@@ -25,6 +25,7 @@ struct Trial {
   double host_us = 0;    // Of a call, once it has been timed.
   bool settled = false;  // It has a time, or no chance, and is not screened again.
   bool defends = false;  // It led an earlier search, so it is built and timed first.
+  bool waits = false;    // It is built only if the first of its library's plans come near.
 };
 
 enum class Routes { kAll, kDirect, kRewritten };

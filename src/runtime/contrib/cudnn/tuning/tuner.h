@@ -64,8 +64,8 @@ class Tuner {
   std::vector<Trial> ListBackend(const Backend& backend, Query query, Routes routes);
   void Race(std::vector<Trial> trials);
   void TakeOverEarlierResults(std::vector<Trial>& trials) const;
-  /// Builds those that compile at run time, or the others. Gives what is left of the allowance.
-  Clock::duration BuildAll(std::vector<Trial>& trials, bool compiling, Clock::duration allowance);
+  /// Builds those that wait, or the others. Gives what is left of the allowance.
+  Clock::duration BuildAll(std::vector<Trial>& trials, bool waiting, Clock::duration allowance);
   /// Gives the time that it had the device for.
   Clock::duration TimeAll(std::vector<Trial>& trials, Clock::duration allowance);
 

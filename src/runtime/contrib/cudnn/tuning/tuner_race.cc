@@ -46,24 +46,36 @@ void Interleave(std::vector<Trial>& trials) {
   for (auto& [turn, trial] : by_turn) trials.push_back(std::move(trial));
 }
 
-// Each takes a second of a core, so they are left out where their library is far behind.
-void DropHopelessCompilations(std::vector<Trial>& trials) {
-  double best = kNever;
-  std::map<const Backend*, double> own_best;
-  for (const Trial& trial : trials) {
-    if (TimeOf(trial) == kNever) continue;
-    double& own = own_best.try_emplace(trial.candidate->backend, kNever).first->second;
-    own = std::min(own, TimeOf(trial));
-    best = std::min(best, own);
-  }
+// Compiling takes a second of a core, and a library's list has hundreds of plans.
+void MarkThoseThatWait(std::vector<Trial>& trials) {
+  std::map<Listing, int> ahead;
   for (Trial& trial : trials) {
-    const auto own = own_best.find(trial.candidate->backend);
-    if (IsUntried(trial) && !trial.plan && !trial.settled &&
-        trial.candidate->traits.runtime_compiled && own != own_best.end() &&
-        own->second > best * kCompilingMargin) {
-      trial.settled = true;
-      trial.report.reason = "it compiles at run time, and its backend's other plans are far behind";
+    if (!IsUntried(trial)) continue;
+    const Traits& traits = trial.candidate->traits;
+    trial.waits = traits.runtime_compiled ||
+                  (traits.closed_source && ahead[ListingOf(trial)]++ >= kTellingFew);
+    trial.waits &= !trial.defends;
+  }
+}
+
+void DropHopeless(std::vector<Trial>& trials) {
+  double best = kNever;
+  for (const Trial& trial : trials) best = std::min(best, TimeOf(trial));
+  for (Trial& trial : trials) {
+    if (!trial.waits || trial.settled) continue;
+    const bool compiles = trial.candidate->traits.runtime_compiled;
+    double own = kNever;
+    for (const Trial& other : trials) {
+      if (TimeOf(other) < own && other.candidate->backend == trial.candidate->backend &&
+          (compiles || other.candidate->id.rewrites == trial.candidate->id.rewrites)) {
+        own = TimeOf(other);
+      }
     }
+    if (own == kNever || own <= best * (compiles ? kCompilingMargin : kListMargin)) continue;
+    trial.settled = true;
+    trial.report.reason =
+        compiles ? "it compiles at run time, and its backend's other plans are far behind"
+                 : "the plans before it in its library's list are far behind";
   }
 }
 
@@ -74,12 +86,13 @@ void Tuner::Race(std::vector<Trial> trials) {
   const Clock::duration budget = std::chrono::milliseconds(settings_.tuning_budget_ms);
   Interleave(trials);
   TakeOverEarlierResults(trials);
+  MarkThoseThatWait(trials);
   Clock::duration to_build = budget / 2;
   Clock::duration to_time = budget / 2;
-  for (const bool compiling : {false, true}) {
+  for (const bool waiting : {false, true}) {
     const int built = plans_built_;
-    if (compiling) DropHopelessCompilations(trials);
-    to_build = BuildAll(trials, compiling, to_build);
+    if (waiting) DropHopeless(trials);
+    to_build = BuildAll(trials, waiting, to_build);
     const auto competes = [](const Trial& trial) { return trial.plan || TimeOf(trial) < kNever; };
     if (plans_built_ > built && std::count_if(trials.begin(), trials.end(), competes) > 1) {
       to_time -= TimeAll(trials, to_time + std::max(to_build, Clock::duration()));
@@ -123,13 +136,12 @@ void Tuner::TakeOverEarlierResults(std::vector<Trial>& trials) const {
   std::stable_partition(trials.begin(), trials.end(), [](const Trial& t) { return t.defends; });
 }
 
-Tuner::Clock::duration Tuner::BuildAll(std::vector<Trial>& trials, bool compiling,
+Tuner::Clock::duration Tuner::BuildAll(std::vector<Trial>& trials, bool waiting,
                                        Clock::duration allowance) {
   const Clock::time_point deadline = Clock::now() + allowance;
   std::vector<Trial*> queue;
   for (Trial& trial : trials) {
-    const bool comes_later = trial.candidate->traits.runtime_compiled && !trial.defends;
-    if (IsUntried(trial) && !trial.settled && comes_later == compiling) queue.push_back(&trial);
+    if (IsUntried(trial) && !trial.settled && trial.waits == waiting) queue.push_back(&trial);
   }
   // A search that goes on must get further, however small its budget.
   const auto newcomer = std::find_if(queue.begin(), queue.end(), [&](const Trial* trial) {
@@ -171,23 +183,15 @@ Tuner::Clock::duration Tuner::TimeAll(std::vector<Trial>& trials, Clock::duratio
   for (const Trial& trial : trials) {
     if (trial.plan && trial.settled) best = std::min(best, TimeOf(trial));
   }
-  std::map<Listing, std::vector<double>> screened;
   bool timed_a_newcomer = false;  // One always is, so that every search gets further.
   for (Trial& trial : trials) {
     if (!trial.plan || trial.settled || (timed_a_newcomer && Clock::now() >= deadline)) continue;
     trial.settled = true;
-    std::vector<double>& before = screened[ListingOf(trial)];
-    if (trial.candidate->traits.closed_source && before.size() >= kTellingFew &&
-        *std::min_element(before.begin(), before.end()) > best * kListMargin) {
-      trial.report.reason = "the plans before it in its library's list are far behind";
-      continue;
-    }
     const bool is_newcomer = !trial.report.time_us && !trial.defends;
     Attempt(trial, [&] {
       const Stopwatch::Estimate estimate = stopwatch->Screen(*trial.plan, best);
       trial.report.time_us = estimate.device_us;
       trial.host_us = estimate.host_us;
-      before.push_back(estimate.device_us);
       best = std::min(best, estimate.device_us);
       timed_a_newcomer = timed_a_newcomer || is_newcomer;
       ++plans_timed_;
