@@ -274,6 +274,23 @@ inline std::vector<Case> Cases() {
        {"grouped",
         "n=2 c=6 k=6 groups=6 size=15x23 filter=3x7 stride=2x3 pad=1x2 layout=NHWC dtype=int8" +
             exact + back}});
+  const std::string mean = " epilogue=bias+silu statistics=mean statistics_dtype=float16";
+  cases.insert(
+      cases.end(),
+      {{"dense", "n=3 c=160 k=96 size=19x23 filter=3x3 pad=1 pad_value=77 dtype=uint8" + joined},
+       {"dense",
+        "n=2 c=128 k=192 groups=2 size=14x27 filter=3x4 stride=2x3 dilation=2x1 pad=3:1x0:2 "
+        "pad_value=-121 flip=true layout=NHWC dtype=int8" +
+            exact},
+       {"dense",
+        "n=5 c=64 k=32 size=2x3 filter=5x3 pad=3x1 pad_value=5 layout=NHWC dtype=int8" + exact},
+       {"grouped", "n=3 c=200 k=200 groups=200 size=13x11 filter=3x3 pad=1" + mean + half},
+       {"grouped", "n=2 c=24 k=48 groups=24 size=91x77 filter=5x5 stride=2 pad=2" + mean + half},
+       {"grouped",
+        "n=2 c=12 k=12 groups=3 size=3x9x10 filter=3 pad=1 layout=NDHWC statistics=variance"},
+       {"grouped",
+        "n=2 c=40 k=40 groups=40 size=19x22 filter=4x4 stride=2 pad=1 statistics=variance" +
+            half_back}});
   return cases;
 }
 

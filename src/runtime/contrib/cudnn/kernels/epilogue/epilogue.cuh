@@ -73,13 +73,20 @@ __device__ __forceinline__ auto ResultsOf(const Epilogue& epilogue, const Operan
   return Round(epilogue.output_type(), values);
 }
 
+struct Unobserved {
+  template <typename Results>
+  __device__ void Add(const Results&) {}
+};
+
 /// Finishes and stores up to kVectors vectors, each of kCount neighbouring outputs.
 /// `for_each(body)` calls `body(vector, offset in the output, channel)` for those that exist, and
 /// `sum(vector, i)` gives their sums. No load may pass a store, so all the stores come last.
+/// `observer.Add` gets each vector as it is stored.
 template <int kVectors, int kCount, typename Epilogue, typename Operands, typename ForEach,
-          typename Sum>
+          typename Sum, typename Observer = Unobserved>
 __device__ __forceinline__ void Finish(const Epilogue& epilogue, const Operands& operands,
-                                       const ForEach& for_each, const Sum& sum) {
+                                       const ForEach& for_each, const Sum& sum,
+                                       Observer&& observer = {}) {
   using Values = decltype(StepType(sum(0, 0), epilogue.output_type()))[kCount];
   decltype(Round(epilogue.output_type(), Values{})) results[kVectors];
   for_each([&](int vector, auto offset, auto channel) {
@@ -89,6 +96,7 @@ __device__ __forceinline__ void Finish(const Epilogue& epilogue, const Operands&
   for_each([&](int vector, auto offset, auto) {
     StoreAt(operands[epilogue.output()], OffsetIn(operands, epilogue.output(), offset),
             results[vector]);
+    observer.Add(results[vector]);
   });
 }
 

@@ -94,22 +94,28 @@ __device__ void MergeParts(const void* workspace, int parts, int channels, Momen
 /// Writes a channels-last result's statistics, from the kParts parts that a launch has left.
 template <class Config>
 struct MergeMoments {
+  static constexpr int kWidth =
+      Config::Epilogue::output() == Role::kY ? Config::kFilters : Config::kChannels;
+
+  __device__ static void Store(const Addresses& operands, int sample, int channel,
+                               const Moments& all) {
+#pragma unroll
+    for (int row = 0; row < Config::kStatisticsRows; ++row) {
+      const float value[1] = {
+          row == 0 ? all.mean : static_cast<float>(step_math::Divide(all.squares, all.count))};
+      StoreAt(operands[Role::kStatistics],
+              (sample * Config::kStatisticsRows + row) * kWidth + channel,
+              Round(typename Config::Statistics(), value));
+    }
+  }
+
   template <typename... Earlier>
   __device__ static void Run(const Addresses& operands, const Earlier&...) {
-    constexpr int kWidth =
-        Config::Epilogue::output() == Role::kY ? Config::kFilters : Config::kChannels;
-    const auto store = [&](int sample, int channel, const Moments& all) {
-#pragma unroll
-      for (int row = 0; row < Config::kStatisticsRows; ++row) {
-        const float value[1] = {
-            row == 0 ? all.mean : static_cast<float>(step_math::Divide(all.squares, all.count))};
-        StoreAt(operands[Role::kStatistics],
-                (sample * Config::kStatisticsRows + row) * kWidth + channel,
-                Round(typename Config::Statistics(), value));
-      }
-    };
     MergeParts<Config::kThreads>(operands.workspace, Config::kParts, kWidth,
-                                 SharedMemory<Moments>(), store);
+                                 SharedMemory<Moments>(),
+                                 [&](int sample, int channel, const Moments& all) {
+                                   Store(operands, sample, channel, all);
+                                 });
   }
 };
 

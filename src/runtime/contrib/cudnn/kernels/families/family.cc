@@ -79,7 +79,6 @@ Variant WithAddedParts(const Problem& problem, int64_t parts, Variant variant) {
 }
 
 Variant WithMergedMoments(const Problem& problem, int64_t parts, Variant variant) {
-  constexpr int64_t kMomentsBytes = 12;
   constexpr int64_t kBlockChannels = 8;
   const int64_t channels = Describe(problem, OutputOf(problem)).dims[1];
   int64_t threads = 32;

@@ -129,6 +129,8 @@ Family FewOutputsFamily();
 /// that sums them.
 Variant WithAddedParts(const Problem& problem, int64_t parts, Variant variant);
 
+inline constexpr int64_t kMomentsBytes = 12;
+
 /// The same for statistics, with this many parts for each sample.
 Variant WithMergedMoments(const Problem& problem, int64_t parts, Variant variant);
 

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/families/cost.h"
+#include "problem/chain.h"
+#include "problem/dtype.h"
+
 namespace tvm_cudnn {
 namespace {
 
@@ -10,6 +14,7 @@ constexpr int64_t kMostHeldTaps = 9;
 constexpr int64_t kMostRowProducts = 3200;
 constexpr int64_t kMostUnrolledProducts = 1600;  // More gains nothing, and is slow to compile.
 constexpr int64_t kMostLiveValues = 208;         // Of a thread's 255 registers.
+constexpr int64_t kLeastSpanBytes = 64;
 
 // Channels first, 1-D or not. Channels last: groups of several channels, then depthwise in 1-D,
 // with a wide filter, or with a narrow one. Last, where a dilation spreads a larger tile's inputs
@@ -31,8 +36,8 @@ constexpr std::array<Tile, 31> kTiles = {{
     {kGroups, 1, 2, 4},     {kGroups, 1, 1, 8},    {kSequences, 2, 1, 16},  {kSequences, 2, 1, 8},
     {kSequences, 2, 1, 32}, {kSequences, 4, 1, 8}, {kWide, 2, 2, 16},       {kWide, 2, 1, 32},
     {kWide, 2, 1, 16},      {kWide, 2, 2, 8},      {kWide, 2, 4, 4},        {kNarrow, 2, 8, 2},
-    {kNarrow, 4, 4, 4},     {kNarrow, 2, 4, 8},    {kNarrow, 2, 4, 4},      {kNarrow, 4, 2, 4},
-    {kNarrow, 4, 2, 2},     {kNarrow, 8, 2, 2},    {kSpread, 2, 1, 1},
+    {kNarrow, 4, 2, 2},     {kNarrow, 2, 4, 8},    {kNarrow, 2, 4, 4},      {kNarrow, 4, 4, 4},
+    {kNarrow, 4, 2, 4},     {kNarrow, 8, 2, 2},    {kSpread, 2, 1, 1},
 }};
 
 Kind KindOf(const Problem& p) {
@@ -75,6 +80,34 @@ int64_t ThreadsAcross(const Problem& p, int64_t vector) {
   return best;
 }
 
+// The variant with a block for each sheet of one sample. Where a sheet has all of a sample's
+// `tiles`, nothing is left to merge.
+Variant WithStatistics(const Problem& p, int64_t tiles, Variant variant) {
+  Launch& launch = variant.launches[0];
+  Constants& constants = launch.constants;
+  const int64_t vector = constants.at("kVector");
+  const bool is_small = vector * constants.at("kRows") * constants.at("kColumns") <= 32;
+  const int64_t most_threads = is_small ? 512 : 256;
+  const int64_t narrowest = CeilDiv(kLeastSpanBytes, vector * SizeOf(p.dtype));
+  int64_t across = 32;
+  while (across > narrowest && across * tiles > most_threads / 2) across /= 2;
+  across = std::min(across, p.k / vector);
+  const bool is_whole = across * tiles <= most_threads;
+  const int64_t span_tiles = is_whole ? tiles : EvenSplit(tiles, most_threads / 2 / across);
+  const int64_t parts = CeilDiv(tiles, span_tiles);
+  constants["kThreadsAcross"] = across;
+  constants["kSpanTiles"] = span_tiles;
+  constants["kParts"] = parts;
+  launch.threads = across * span_tiles;
+  launch.blocks = p.n * parts * CeilDiv(p.k, across * vector);
+  launch.shared_bytes = std::max(constants.at("kTransposed") * TransposedBytes(p, vector, across),
+                                 launch.threads * vector * kMomentsBytes);
+  Problem plain = p;
+  plain.statistics = Statistics::kNone;
+  variant.estimate_us = UnfusedUs(plain) + (is_whole ? 0 : 2);
+  return is_whole ? variant : WithMergedMoments(p, parts, variant);
+}
+
 std::optional<Variant> VariantOf(const Problem& p, const Tile& tile, Extents extents) {
   const Dims output = p.pass == Pass::kForward ? p.OutputSize() : p.size;
   const bool channels_last = p.layout == Layout::kChannelsLast;
@@ -110,8 +143,9 @@ std::optional<Variant> VariantOf(const Problem& p, const Tile& tile, Extents ext
   const Launch launch{backward ? "GroupedTransposed" : "Grouped", *constants, threads,
                       CeilDiv(sheets * across * span_tiles, threads),
                       transposed ? TransposedBytes(p, vector, across) : 0};
-  return Variant{{{"vector", vector}, {"rows", rows}, {"columns", columns}, {"threads", threads}},
-                 {launch}};
+  const Variant variant{
+      {{"vector", vector}, {"rows", rows}, {"columns", columns}, {"threads", threads}}, {launch}};
+  return p.statistics == Statistics::kNone ? variant : WithStatistics(p, tiles / p.n, variant);
 }
 
 std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extents extents) {
@@ -119,6 +153,10 @@ std::vector<Variant> Variants(const Problem& problem, const Gpu& /*gpu*/, Extent
   const bool transposes =
       problem.c == problem.groups && problem.k == problem.groups && Product(problem.stride) > 1;
   if (!HasNarrowGroups(problem) || (problem.pass == Pass::kBackwardData && !transposes)) return {};
+  if (ChangesInput(problem) || IsResampled(problem) ||
+      (problem.statistics != Statistics::kNone && problem.layout != Layout::kChannelsLast)) {
+    return {};
+  }
   const auto variants_for = [&](Kind kind) {
     return VariantsFrom(kTiles, [&](const Tile& tile) -> std::optional<Variant> {
       if (tile.kind != kind) return std::nullopt;
@@ -167,6 +205,7 @@ Family GroupedFamily() {
   Family family{"grouped", Family::kFma, Variants, kTiles.size()};
   family.passes.push_back(Pass::kBackwardData);
   family.takes_bytes = Family::kIntegersAndFloat8;
+  family.scope = Family::kOneMember;
   return family;
 }
 

@@ -4,10 +4,13 @@
 //                 <- a span: kThreadsAcross * kVector channels ->
 //     tile 0      [thread] [thread] ... [thread]
 //     tile 1      [thread] [thread] ... [thread]      kSpanTiles tiles
+//
+// With statistics a block is one sheet, and a sample has kParts of them for each span.
 #ifndef TVM_CUDNN_KERNELS_FAMILIES_GROUPED_CUH_
 #define TVM_CUDNN_KERNELS_FAMILIES_GROUPED_CUH_
 
 #include "kernels/epilogue/fixed.cuh"
+#include "kernels/epilogue/moments.cuh"
 #include "kernels/loaders/grouped_filter.cuh"
 #include "kernels/loaders/row_loader.cuh"
 #include "kernels/mainloops/fma_loop.cuh"
@@ -28,12 +31,11 @@ struct Grouped : Config {
   static constexpr int kSpans = CeilDiv(kFilters, kSpan);
   static constexpr int kOutputPixelStride = kChannelsLast ? kFilters : 1;
 
+  __device__ static int TilesAcross() { return CeilDiv(Width::Outputs(), kColumns); }
+  __device__ static int TilesDown() { return CeilDiv(Height::Outputs(), kRows); }
+
   __device__ static void Run(const Addresses& operands) {
-    const int tiles_across = CeilDiv(Width::Outputs(), kColumns);
-    const int tiles_down = CeilDiv(Height::Outputs(), kRows);
-    const int tiles = tiles_across * tiles_down * Depth::Outputs();
-    const int pixels = Depth::Size() * Height::Size() * Width::Size();
-    const int output_pixels = Depth::Outputs() * Height::Outputs() * Width::Outputs();
+    const int tiles = TilesAcross() * TilesDown() * Depth::Outputs();
     const unsigned id = blockIdx.x * Config::kThreads + threadIdx.x;
     const unsigned sheet = id / (kThreadsAcross * kSpanTiles);
     const int across = id % kThreadsAcross;
@@ -41,14 +43,53 @@ struct Grouped : Config {
     const int channel = span + across * kVector;
     const unsigned tile =
         kChannelsLast ? sheet / kSpans * kSpanTiles + id / kThreadsAcross % kSpanTiles : id;
-    const long long image = tile / (kChannelsLast ? tiles : tiles * kFilters);
     SyncGridDependency();
     const GroupedFilter<Config> filter(operands.Get<Input>(Role::kW), span, across);
-    if (image >= Config::Batch::Get() || channel >= kFilters) return;
+    if constexpr (Config::kStatisticsRows == 0) {
+      const long long image = tile / (kChannelsLast ? tiles : tiles * kFilters);
+      if (image >= Config::Batch::Get() || channel >= kFilters) return;
+      RunTile(operands, filter, image, tile % tiles, channel, Unobserved());
+    } else {
+      constexpr int kSlots = Config::kParts * kSpanTiles;
+      RunningMoments<kVector, (Config::kStatisticsRows > 1)> moments;
+      if (tile % kSlots < tiles && channel < kFilters) {
+        RunTile(operands, filter, tile / kSlots, tile % kSlots, channel, moments);
+      }
+      Leave(operands, moments, sheet / kSpans, span);
+    }
+  }
 
-    const int first_column = tile % tiles_across * kColumns;
-    const int first_row = tile / tiles_across % tiles_down * kRows;
-    const int slice = tile % tiles / (tiles_across * tiles_down);
+  // Merges the sheet's moments. They are the `part`th over the whole batch.
+  template <class Running>
+  __device__ static void Leave(const Addresses& operands, const Running& moments, int part,
+                               int span) {
+    Moments* const shared = SharedMemory<Moments>();
+    if constexpr (Config::kTransposed) __syncthreads();  // The weights were there.
+#pragma unroll
+    for (int i = 0; i < kVector; ++i) shared[threadIdx.x * kVector + i] = moments[i];
+    __syncthreads();
+    for (int i = threadIdx.x; i < kSpan && span + i < kFilters; i += Config::kThreads) {
+      RunningMoments<1> all;
+#pragma unroll 8
+      for (int tile = 0; tile < kSpanTiles; ++tile) all.Merge(shared[tile * kSpan + i]);
+      if constexpr (Config::kParts == 1) {
+        MergeMoments<Config>::Store(operands, part, span + i, all[0]);
+      } else {
+        static_cast<Moments*>(operands.workspace)[part * kFilters + span + i] = all[0];
+      }
+    }
+  }
+
+  template <class Observer>
+  __device__ __forceinline__ static void RunTile(const Addresses& operands,
+                                                 const GroupedFilter<Config>& filter,
+                                                 long long image, unsigned tile, int channel,
+                                                 Observer&& observer) {
+    const int pixels = Depth::Size() * Height::Size() * Width::Size();
+    const int output_pixels = Depth::Outputs() * Height::Outputs() * Width::Outputs();
+    const int first_column = tile % TilesAcross() * kColumns;
+    const int first_row = tile / TilesAcross() % TilesDown() * kRows;
+    const int slice = tile / (TilesAcross() * TilesDown());
     const auto* x =
         operands.Get<Input>(Config::Epilogue::output() == Role::kY ? Role::kX : Role::kY) +
         image * pixels * Config::kChannels +
@@ -85,7 +126,7 @@ struct Grouped : Config {
     };
     Finish<kRows * kColumns, kVector>(
         typename Config::Epilogue(), operands, for_each_output,
-        [&](int vector, int i) { return sums[vector / kColumns][vector % kColumns][i]; });
+        [&](int vector, int i) { return sums[vector / kColumns][vector % kColumns][i]; }, observer);
   }
 };
 

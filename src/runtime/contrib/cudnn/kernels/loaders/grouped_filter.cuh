@@ -20,7 +20,7 @@ class GroupedFilter : Config {
   /// This thread is the `across`th of those that cover the span from channel `span`.
   __device__ GroupedFilter(const Bits* w, int span, int across) : across_(across) {
     const int channel = span + across * kVector;
-    w_ = w + channel * kTaps;
+    w_ = w + (Config::kFilters % kSpan == 0 || channel < Config::kFilters ? channel : 0) * kTaps;
     if constexpr (kTransposed && kSame<Weight, Int8>) {
       constexpr int kWords = kTaps / kRowTaps * kRowWords * kGroupChannels;
 #pragma unroll 4
