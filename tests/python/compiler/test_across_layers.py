@@ -238,3 +238,20 @@ def test_a_workload_made_outside_a_target_serves_other_gpus(block, size, tmp_pat
             got = run(older, x)
     want = run(model(block, x), x)
     np.testing.assert_allclose(got, want, rtol=0, atol=5e-3 * np.abs(want).max(), equal_nan=False)
+
+
+@DEVICES
+def test_a_prologue_reads_16_bit_constants_as_float32(device):
+    def body(x):
+        x = conv(x, 32)
+        scaled = x * weight(32, 1, 1, seed=1, dtype=x.ty.dtype)
+        return conv(op.nn.silu(scaled), 32, 3) + x
+
+    (x,) = random((2, 16, 32, 32), dtype="float16")
+    native, wide = graph(body, x), graph(body, x.astype("float32"))
+    with cuda_target("cudnn"):
+        posed = offload_report(native).workload()
+    assert "in_scale_dtype=float32" in posed
+    got = emulator.run(native, x) if device == "emulated" else run_on(device, native, x)
+    want = run(wide, x.astype("float32"))
+    np.testing.assert_allclose(got, want, rtol=0, atol=5e-3 * np.abs(want).max())

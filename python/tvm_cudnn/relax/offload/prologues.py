@@ -150,12 +150,18 @@ def _absorb(block: Block, layer: Layer, links: list[_Link]) -> None:
     shape = [max(samples, default=1), *[1] * len(space), channels]
     operands = [
         each if compat.extents_of(each) == shape else emit(op.broadcast_to(each, shape))
-        for each in given.values()
+        for each in map(_widened, given.values())
     ]
     layer.inputs = [source, layer.inputs[1], *operands, *layer.inputs[2:]]
     if given or activations:
         layer.spec["prologue"] = "+".join([*given, *map(str, activations)])
     block.has_changed = True
+
+
+def _widened(operand: relax.Expr) -> relax.Expr:
+    """So a model with 16-bit weights poses the problems that it does after `to_float16`."""
+    is_narrow = compat.is_constant(operand) and compat.dtype_of(operand) in compat.HALF_TYPES
+    return compat.constant(compat.array_of(operand), "float32") if is_narrow else operand
 
 
 def _composed(
