@@ -94,7 +94,10 @@ class _Compiled:
 
     def _programs(self, weights: list[Tensor]) -> _Programs:
         key = tuple(map(id, weights))
-        versions = [0 if weight.is_inference() else weight._version for weight in weights]
+        try:
+            versions = [weight._version for weight in weights]
+        except RuntimeError:  # Asking each one first would double the time.
+            versions = [0 if weight.is_inference() else weight._version for weight in weights]
         programs = self._by_weights.get(key)
         if programs is None:
             for weight in weights:
