@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 #include "kernels/families/cost.h"
 #include "problem/chain.h"
@@ -11,10 +12,9 @@ namespace {
 
 // Compiling is most of a first call, and estimates are rarely further off than these margins.
 constexpr double kMargin = 1.7;
-constexpr double kGeneralMargin = 1.15;  // Where another family leads.
+constexpr double kGeneralMargin = 1.25;  // Where another family leads.
 constexpr int kMostGeneral = 5;
 constexpr int kMostTrailingGeneral = 2;
-constexpr int kMostOthers = 4;  // With an estimate. On 1578 layers, more gained under 0.2%.
 
 constexpr int kMostFused = 3;
 constexpr int64_t kFewestSummarized = 1 << 23;  // A pass over fewer finds them in the L2 cache.
@@ -95,16 +95,18 @@ std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extent
   int general_left = std::any_of(direct.begin(), direct.end(), is_general) ? 0
                      : is_general(quickest)                                ? kMostGeneral
                                                                            : kMostTrailingGeneral;
-  int others_left = kMostOthers;
-  std::vector<Choice> contenders;
+  // Each family's best comes before any second best, in case the budget runs out.
+  std::map<const Family*, int> turns;
+  std::multimap<int, Choice> by_turn;
   for (const Choice& choice : all) {
     const double margin = is_general(choice) && !is_general(quickest) ? kGeneralMargin : kMargin;
     if (choice.variant.estimate_us.value_or(0) > margin * EstimateOf(quickest)) continue;
     if (IsComposite(problem) && !IsAmongFew(problem, choice, all)) continue;
-    if (!choice.variant.estimate_us || (is_general(choice) ? general_left : others_left)-- > 0) {
-      contenders.push_back(choice);
-    }
+    if (!is_general(choice) || general_left-- > 0) by_turn.emplace(turns[choice.family]++, choice);
   }
+  std::vector<Choice> contenders;
+  contenders.reserve(by_turn.size());
+  for (const auto& [turn, choice] : by_turn) contenders.push_back(choice);
   return contenders;
 }
 
