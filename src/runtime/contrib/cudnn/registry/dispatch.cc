@@ -9,6 +9,7 @@
 #include "registry/planners.h"
 #include "registry/prepared.h"
 #include "registry/products.h"
+#include "registry/recurrence.h"
 #include "support/per_process.h"
 #include "support/text.h"
 #include "tvm_cudnn/tvm_cudnn.h"
@@ -24,8 +25,8 @@ struct BoundCall {
   std::string name;
   Placement placement;
   Planner* planner;
-  std::shared_ptr<const Plan> plan;        // Null while the caller runs it.
-  std::unique_ptr<Recurrence> recurrence;  // Unless the plan is this size's own.
+  std::shared_ptr<const Plan> plan;
+  std::unique_ptr<Recurrence> borrowed;  // Set if the plan is another size's.
 };
 
 using CallCache = BoundedCache<const BoundCall>;
@@ -80,18 +81,11 @@ std::string_view SignatureOf(const CallOptions& options, TensorList tensors, con
   return {begin, static_cast<size_t>(end - begin)};
 }
 
-std::shared_ptr<const BoundCall> Bind(const Request& request, Planner& planner,
-                                      bool may_decline = false) {
-  BoundCall call{request.problem, {}, Placement(request.problem), &planner, nullptr, nullptr};
-  bool is_own = false;
-  if (!may_decline || !planner.IsFurtherSize(request)) {
-    const Decision decision = planner.Get(request);
-    call.name = request.problem.ToString();
-    call.plan = decision.plan;
-    is_own = decision.report.source != Source::kBorrowed;
-  }
-  if (!is_own) call.recurrence = planner.sizes().CountCalls(*request.policy, request.problem);
-  return std::make_shared<const BoundCall>(std::move(call));
+std::shared_ptr<BoundCall> Bind(const Request& request, Planner& planner,
+                                const Decision& decision) {
+  return std::make_shared<BoundCall>(BoundCall{request.problem, request.problem.ToString(),
+                                               Placement(request.problem), &planner,
+                                               decision.plan});
 }
 
 // Null if there is nothing to do.
@@ -107,16 +101,20 @@ std::shared_ptr<const BoundCall> FirstCall(const CallOptions& options, TensorLis
   Placement(problem).Locate(tensors);  // A bad pointer is reported before any tuning.
   Planner& planner = PlannerFor(tensors[0].device);
   request.may_time = !planner.device().IsCapturing(stream);
-  request.may_borrow = !options.Recurs();
-  auto call = Bind(request, planner, options.HasOwnKernels());
+  request.may_borrow = !options.Recurs() && !options.HasOwnKernels();
+  const Decision decision = planner.Get(request);
+  auto call = Bind(request, planner, decision);
+  if (decision.report.source == Source::kBorrowed) {
+    call->borrowed = std::make_unique<Recurrence>(options, tensors, policy);
+  }
   // A choice made during a capture may be untuned, and must not outlast it.
   if (request.may_time) PerProcess<CallCache>().Add(signature, call, policy.settings.cached_plans);
   return call;
 }
 
-// One thread tunes, while the others go on as before.
+// Counts a call on a borrowed plan. One thread tunes, while the others go on with that plan.
 bool IsDueForTuning(const BoundCall& call, Stream stream) {
-  return call.recurrence && !call.planner->device().IsCapturing(stream) && call.recurrence->IsDue();
+  return call.borrowed && !call.planner->device().IsCapturing(stream) && call.borrowed->IsDue();
 }
 
 }  // namespace
@@ -175,13 +173,17 @@ bool Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   }
   const std::string_view signature = SignatureOf(options, tensors, policy, prepared, buffer);
   std::shared_ptr<const BoundCall> call = PerProcess<CallCache>().Find(signature);
+  if (!call && options.HasOwnKernels() &&
+      IsLeftToCaller(options, tensors, policy, signature, stream)) {
+    return false;
+  }
   if (!call) call = FirstCall(options, tensors, policy, prepared, signature, stream);
   if (!call) return true;
   if (IsDueForTuning(*call, stream)) {
-    call = Bind({call->problem, &policy, options.algo()}, *call->planner);
+    const Request request{call->problem, &policy, options.algo()};
+    call = Bind(request, *call->planner, call->planner->Get(request));
     PerProcess<CallCache>().Replace(signature, call);
   }
-  if (!call->plan) return false;
   const Operands operands = call->placement.Locate(tensors);
   Device& device = call->planner->device();
   const NamedRange range(device, call->name);

@@ -10,9 +10,6 @@ namespace {
 
 constexpr size_t kMostSizes = 64;
 constexpr size_t kMostRanked = 12;
-constexpr int64_t kCallsBeforeTuning = 100;
-// Where sizes are spread more thinly, tuning them all would take longer than it ever saves.
-constexpr int64_t kMostRecurringSizes = 10;
 
 std::string LayerText(Problem problem) {
   problem = WithoutStrides(problem);
@@ -31,13 +28,6 @@ double Distance(const Problem& a, const Problem& b) {
 }
 
 }  // namespace
-
-bool Recurrence::IsDue() {
-  const int64_t now = ++*layer_calls_;
-  return ++calls_ % kCallsBeforeTuning == 0 &&
-         now - last_look_.exchange(now) <= kCallsBeforeTuning * kMostRecurringSizes &&
-         !was_due_.exchange(true);
-}
 
 std::shared_ptr<KnownSizes::Layer> KnownSizes::LayerOf(const Policy& policy,
                                                        const Problem& problem) {
@@ -101,12 +91,6 @@ bool KnownSizes::IsFurther(const Policy& policy, const Problem& problem,
          std::none_of(layer->sizes.begin(), layer->sizes.end(), [&](const Size& size) {
            return size.problem.n == problem.n && size.problem.size == problem.size;
          });
-}
-
-std::unique_ptr<Recurrence> KnownSizes::CountCalls(const Policy& policy, const Problem& problem) {
-  const std::lock_guard lock(mutex_);
-  const std::shared_ptr<Layer> layer = LayerOf(policy, problem);
-  return std::make_unique<Recurrence>(std::shared_ptr<std::atomic<int64_t>>(layer, &layer->calls));
 }
 
 std::vector<std::string> KnownSizes::NearestRanking(const Policy& policy, const Problem& problem,

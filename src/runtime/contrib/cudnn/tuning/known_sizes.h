@@ -1,7 +1,6 @@
 #ifndef TVM_CUDNN_TUNING_KNOWN_SIZES_H_
 #define TVM_CUDNN_TUNING_KNOWN_SIZES_H_
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,23 +13,6 @@
 #include "tuning/policy.h"
 
 namespace tvm_cudnn {
-
-/// Counts the calls at a size that has no plan of its own, to tell when tuning it will pay.
-class Recurrence {
- public:
-  /// `layer_calls` counts those at all such sizes of the layer.
-  explicit Recurrence(std::shared_ptr<std::atomic<int64_t>> layer_calls)
-      : layer_calls_(std::move(layer_calls)), last_look_(layer_calls_->load()) {}
-
-  /// Counts a call. True once: after a hundred that were a tenth or more of the layer's.
-  bool IsDue();
-
- private:
-  std::shared_ptr<std::atomic<int64_t>> layer_calls_;
-  std::atomic<int64_t> last_look_;
-  std::atomic<int64_t> calls_{0};
-  std::atomic<bool> was_due_{false};
-};
 
 /// The sizes at which one device has met each layer: a problem but for its batch and extents.
 class KnownSizes {
@@ -47,8 +29,6 @@ class KnownSizes {
   /// one.
   bool IsFurther(const Policy& policy, const Problem& problem, const Environment& environment);
 
-  std::unique_ptr<Recurrence> CountCalls(const Policy& policy, const Problem& problem);
-
   /// The plans of the nearest size that was tuned, here or in the store, best first. None unless
   /// there are kEnough such sizes.
   std::vector<std::string> NearestRanking(const Policy& policy, const Problem& problem,
@@ -63,7 +43,6 @@ class KnownSizes {
   struct Layer {
     std::vector<Size> sizes;
     bool has_read_store = false;
-    std::atomic<int64_t> calls{0};
   };
 
   std::shared_ptr<Layer> LayerOf(const Policy& policy, const Problem& problem);

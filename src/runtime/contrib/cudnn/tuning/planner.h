@@ -25,7 +25,6 @@ class Planner {
 
   Device& device() const { return *platform_.device; }
   const Platform& platform() const { return platform_; }
-  KnownSizes& sizes() { return sizes_; }
 
   /// The plan copies any operands that are not plain. The report is of the problem after that.
   Decision Get(const Request& request);
