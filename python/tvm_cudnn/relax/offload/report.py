@@ -106,6 +106,7 @@ def offload_report(mod: tvm.IRModule) -> OffloadReport:
 
     It is for the architecture of the enclosing `with target:` block, or else for sm_90.
     """
+    functions_of(mod)  # TVM's own error for another type says little.
     return report_on(mod, OffloadConvolutions()(mod))
 
 
