@@ -5,6 +5,7 @@
 
 #include "plan/report_json.h"
 #include "plan/timing_turn.h"
+#include "support/interleave.h"
 #include "support/side_by_side.h"
 #include "tuning/ranking.h"
 #include "tuning/stopwatch.h"
@@ -31,20 +32,6 @@ Listing ListingOf(const Trial& trial) {
 }
 
 bool IsUntried(const Trial& trial) { return trial.report.outcome == Outcome::kUntried; }
-
-// Each backend's best on each route comes before any second best, so that a library's many slow
-// engines cannot spend the budget before the others have had a turn.
-void Interleave(std::vector<Trial>& trials) {
-  std::map<Listing, int> listed;
-  std::multimap<int, Trial> by_turn;
-  for (Trial& trial : trials) {
-    int& turn = listed[ListingOf(trial)];
-    const int own = IsUntried(trial) ? turn++ : turn;
-    by_turn.emplace(own, std::move(trial));
-  }
-  trials.clear();
-  for (auto& [turn, trial] : by_turn) trials.push_back(std::move(trial));
-}
 
 // Compiling takes a second of a core, and a library's list has hundreds of plans.
 void MarkThoseThatWait(std::vector<Trial>& trials) {
@@ -84,7 +71,9 @@ void DropHopeless(std::vector<Trial>& trials) {
 void Tuner::Race(std::vector<Trial> trials) {
   // Half of the budget is kept for timing, whatever building takes.
   const Clock::duration budget = std::chrono::milliseconds(settings_.tuning_budget_ms);
-  Interleave(trials);
+  // Each backend's best on each route comes before any second best, so that a library's many slow
+  // engines cannot spend the budget before the others have had a turn.
+  Interleave(trials, ListingOf, IsUntried);
   TakeOverEarlierResults(trials);
   MarkThoseThatWait(trials);
   Clock::duration to_build = budget / 2;

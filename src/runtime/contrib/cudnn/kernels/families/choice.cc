@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
 
 #include "kernels/families/cost.h"
 #include "problem/chain.h"
+#include "support/interleave.h"
 
 namespace tvm_cudnn {
 namespace {
@@ -95,18 +95,17 @@ std::vector<Choice> ContendersFor(const Problem& problem, const Gpu& gpu, Extent
   int general_left = std::any_of(direct.begin(), direct.end(), is_general) ? 0
                      : is_general(quickest)                                ? kMostGeneral
                                                                            : kMostTrailingGeneral;
-  // Each family's best comes before any second best, in case the budget runs out.
-  std::map<const Family*, int> turns;
-  std::multimap<int, Choice> by_turn;
+  std::vector<Choice> contenders;
   for (const Choice& choice : all) {
     const double margin = is_general(choice) && !is_general(quickest) ? kGeneralMargin : kMargin;
     if (choice.variant.estimate_us.value_or(0) > margin * EstimateOf(quickest)) continue;
     if (IsComposite(problem) && !IsAmongFew(problem, choice, all)) continue;
-    if (!is_general(choice) || general_left-- > 0) by_turn.emplace(turns[choice.family]++, choice);
+    if (!is_general(choice) || general_left-- > 0) contenders.push_back(choice);
   }
-  std::vector<Choice> contenders;
-  contenders.reserve(by_turn.size());
-  for (const auto& [turn, choice] : by_turn) contenders.push_back(choice);
+  // Each family's best comes before any second best, in case the budget runs out.
+  Interleave(
+      contenders, [](const Choice& choice) { return choice.family; },
+      [](const Choice&) { return true; });
   return contenders;
 }
 
