@@ -81,11 +81,14 @@ std::string_view SignatureOf(const CallOptions& options, TensorList tensors, con
   return {begin, static_cast<size_t>(end - begin)};
 }
 
-std::shared_ptr<BoundCall> Bind(const Request& request, Planner& planner,
-                                const Decision& decision) {
-  return std::make_shared<BoundCall>(BoundCall{request.problem, request.problem.ToString(),
-                                               Placement(request.problem), &planner,
-                                               decision.plan});
+std::shared_ptr<const BoundCall> Bind(const Request& request, Planner& planner,
+                                      const CallOptions& options, TensorList tensors) {
+  const Decision decision = planner.Get(request);
+  const bool is_borrowed = decision.report.source == Source::kBorrowed;
+  return std::make_shared<const BoundCall>(BoundCall{
+      request.problem, request.problem.ToString(), Placement(request.problem), &planner,
+      decision.plan,
+      is_borrowed ? std::make_unique<Recurrence>(options, tensors, *request.policy) : nullptr});
 }
 
 // Null if there is nothing to do.
@@ -102,11 +105,7 @@ std::shared_ptr<const BoundCall> FirstCall(const CallOptions& options, TensorLis
   Planner& planner = PlannerFor(tensors[0].device);
   request.may_time = !planner.device().IsCapturing(stream);
   request.may_borrow = !options.Recurs() && !options.HasOwnKernels();
-  const Decision decision = planner.Get(request);
-  auto call = Bind(request, planner, decision);
-  if (decision.report.source == Source::kBorrowed) {
-    call->borrowed = std::make_unique<Recurrence>(options, tensors, policy);
-  }
+  auto call = Bind(request, planner, options, tensors);
   // A choice made during a capture may be untuned, and must not outlast it.
   if (request.may_time) PerProcess<CallCache>().Add(signature, call, policy.settings.cached_plans);
   return call;
@@ -180,8 +179,7 @@ bool Dispatch(const CallOptions& options, TensorList tensors, Stream stream) {
   if (!call) call = FirstCall(options, tensors, policy, prepared, signature, stream);
   if (!call) return true;
   if (IsDueForTuning(*call, stream)) {
-    const Request request{call->problem, &policy, options.algo()};
-    call = Bind(request, *call->planner, call->planner->Get(request));
+    call = Bind({call->problem, &policy, options.algo()}, *call->planner, options, tensors);
     PerProcess<CallCache>().Replace(signature, call);
   }
   const Operands operands = call->placement.Locate(tensors);
