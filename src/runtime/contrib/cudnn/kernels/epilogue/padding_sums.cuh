@@ -2,7 +2,7 @@
 // that adds, which a table has for each place in the border and each filter.
 //
 //     outputs along an axis   0  1  2  3  4  5  6  7
-//     their places            0  1  2  2  2  2  3  4     kBefore = 2, kInner = 4
+//     their places            0  1  2  2  2  2  3  4     kBefore = 2, kSkipped = 3
 #ifndef TVM_CUDNN_KERNELS_EPILOGUE_PADDING_SUMS_CUH_
 #define TVM_CUDNN_KERNELS_EPILOGUE_PADDING_SUMS_CUH_
 
@@ -13,10 +13,9 @@
 
 namespace tvm_cudnn::kernel {
 
-/// The kInner outputs after the first kBefore read no padding, and share a place.
-template <class Axis, int kBefore, int kInner>
+/// The output after the first kBefore shares its place with kSkipped more, which read no padding.
+template <class Axis, int kBefore, int kSkipped>
 struct Border {
-  static constexpr int kSkipped = kInner > 0 ? kInner - 1 : 0;
   static constexpr int kPlaces = Axis::kOutputs - kSkipped;
 
   __device__ static int PlaceOf(int output) {
@@ -34,8 +33,8 @@ template <class Config>
 struct PaddingSums : Config {
   using Config::kFilters, Config::kGroupChannels, Config::kTaps, Config::kThreads;
   using typename Config::Width;
-  using Rows = Border<typename Config::Height, Config::kRowsBefore, Config::kInnerRows>;
-  using Columns = Border<Width, Config::kColumnsBefore, Config::kInnerColumns>;
+  using Rows = Border<typename Config::Height, Config::kRowsBefore, Config::kSkippedRows>;
+  using Columns = Border<Width, Config::kColumnsBefore, Config::kSkippedColumns>;
 
   /// Those of an output, for each filter. One past the edge gets any.
   __device__ static const int* At(const Addresses& operands, int row, int column) {
@@ -53,7 +52,7 @@ struct PaddingSums : Config {
       for (int channel = threadIdx.x % 32 * 4; channel < kGroupChannels; channel += 128) {
         Pack<Int8, 4> four;
         four.Load(w + tap * kGroupChannels + channel);
-        sum += static_cast<int>(four[0] + four[1] + four[2] + four[3]);
+        Dp4a(Int8(), sum, 0x01010101, four.words[0]);
       }
       for (int gap = 1; gap < 32; gap *= 2) sum += __shfl_xor_sync(~0U, sum, gap);
       if (threadIdx.x % 32 == 0) tap_sums[Config::kFlip ? kTaps - 1 - tap : tap] = sum;

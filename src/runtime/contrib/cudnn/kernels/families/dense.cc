@@ -77,10 +77,10 @@ std::optional<Variant> WithPaddingSums(const Problem& p, Variant variant) {
                       CeilDiv(std::max<int64_t>(position + p.pad_before[axis], 0), p.stride[axis]));
     };
     const int64_t before = starting_before(0);
-    const int64_t inner =
-        std::max<int64_t>(starting_before(p.size[axis] - FilterReach(p, axis) + 1) - before, 0);
-    constants.insert({{Concat("k", name, "Before"), before}, {Concat("kInner", name), inner}});
-    count *= outputs - std::max<int64_t>(inner - 1, 0);
+    const int64_t inner = starting_before(p.size[axis] - FilterReach(p, axis) + 1) - before;
+    const int64_t skipped = std::max<int64_t>(inner - 1, 0);
+    constants.insert({{Concat("k", name, "Before"), before}, {Concat("kSkipped", name), skipped}});
+    count *= outputs - skipped;
   }
   if (count > kMostPaddingSums) return std::nullopt;
   constexpr int64_t kIntBytes = 4;
