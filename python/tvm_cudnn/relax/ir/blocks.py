@@ -35,11 +35,16 @@ def blocks_of(function: relax.Function) -> Blocks:
     return result
 
 
-def functions_of(mod: tvm.IRModule) -> list[tuple[relax.GlobalVar, relax.Function]]:
+def check_module(mod: object) -> None:
+    """TVM's own error for another type says little."""
     if not isinstance(mod, tvm.IRModule):
         raise TypeError(
             f"expected an IRModule, as from_pytorch or from_onnx gives, not {type(mod).__name__}"
         )
+
+
+def functions_of(mod: tvm.IRModule) -> list[tuple[relax.GlobalVar, relax.Function]]:
+    check_module(mod)
     return [(name, f) for name, f in mod.functions_items() if isinstance(f, relax.Function)]
 
 

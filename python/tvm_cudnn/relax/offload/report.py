@@ -12,7 +12,7 @@ from tvm_cudnn import _core
 from tvm_cudnn._folder import workload_text
 from tvm_cudnn._text import printable
 from tvm_cudnn.relax.ir import compat
-from tvm_cudnn.relax.ir.blocks import functions_of, inputs_and_weights
+from tvm_cudnn.relax.ir.blocks import check_module, functions_of, inputs_and_weights
 from tvm_cudnn.relax.offload.calls import OffloadedCall, calls_in
 from tvm_cudnn.relax.offload.kernels import Kernel, kernels_in
 from tvm_cudnn.relax.offload.leftovers import Leftover, left_to_tvm
@@ -106,7 +106,7 @@ def offload_report(mod: tvm.IRModule) -> OffloadReport:
 
     It is for the architecture of the enclosing `with target:` block, or else for sm_90.
     """
-    functions_of(mod)  # TVM's own error for another type says little.
+    check_module(mod)
     return report_on(mod, OffloadConvolutions()(mod))
 
 
