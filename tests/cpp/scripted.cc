@@ -117,7 +117,7 @@ class ScriptedBackend : public Base {
     for (const Engine& engine : script_.engines) {
       if (engine.id.backend == name_ && engine.tier == query.tier &&
           (engine.fuses || problem.epilogue.empty())) {
-        offers.push_back({engine.id, engine.traits, engine.listing_failure});
+        offers.push_back({engine.id, engine.traits, engine.listing_failure, engine.estimate_us});
       }
     }
     return offers;

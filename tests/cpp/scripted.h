@@ -24,6 +24,7 @@ struct Call {
 struct Engine {
   PlanId id;
   double time_us = 0;
+  std::optional<double> estimate_us;
   int host_us = 0;
   int64_t workspace_bytes = 0;
   Traits traits;

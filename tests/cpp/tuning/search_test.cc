@@ -30,6 +30,22 @@ TEST_F(Search, TheRestOfALibrarysListIsBuiltOnlyIfItsFirstFewComeNear) {
   EXPECT_EQ(FreshWinner(), "graph:8");
 }
 
+TEST_F(Search, ALaterVariantIsCompiledOnlyIfItsEstimateComesNearTheBestTime) {
+  Engine& first = Add("kernels:a:tile=0", 10);
+  first.estimate_us = 10;
+  for (int i = 1; i < 3; ++i) Add(Concat("kernels:a:tile=", i), 30).estimate_us = 10 + i;
+  Add("kernels:a:tile=3", 5).estimate_us = 15;
+  Engine& other_family = Add("kernels:b", 30);
+  other_family.estimate_us = 20;
+  const Report report = Choose({{"plan_store", "off"}});
+  EXPECT_THAT(Fate(report, "kernels:a:tile=3"), HasSubstr("its estimate is behind"));
+  EXPECT_EQ(report.plans_built, 4);
+  EXPECT_EQ(other_family.builds, 1);
+  EXPECT_TRUE(report.finished);
+  first.time_us = 14;
+  EXPECT_EQ(FreshWinner(), "kernels:a:tile=3");
+}
+
 TEST_F(Search, AnEngineIsCompiledOnlyIfItsBackendComesNear) {
   Engine& ours = Add("kernels:1", 10);
   Add("graph:1", 20);

@@ -91,6 +91,17 @@ TEST_F(Timing, HostTimeOutweighsNeitherAClearLeadNorALargerGainOnTheDevice) {
   EXPECT_EQ(FreshWinner(), "classic:1");
 }
 
+TEST_F(Timing, FinalistsThatAreBehindOrSlowToEnqueueRunLess) {
+  Add("graph:1", 10);
+  const Engine& near = Add("graph:2", 10.5);
+  const Engine& behind = Add("graph:3", 12);
+  Engine& slow = Add("classic:1", 10.5);
+  slow.host_us = 200;
+  EXPECT_EQ(FreshWinner(), "graph:1");
+  EXPECT_LT(2 * behind.runs, near.runs);
+  EXPECT_LT(3 * slow.runs, near.runs);
+}
+
 TEST_F(Timing, RunsOnRandomData) {
   std::set<float> values;
   Add("graph:1", 10);

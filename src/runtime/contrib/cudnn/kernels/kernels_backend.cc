@@ -91,7 +91,8 @@ class KernelsBackend : public Backend {
   }
 
   Offer OfferOf(const Choice& choice) const {
-    return {{name(), choice.family->name, choice.variant.knobs}, TraitsOf(*choice.family)};
+    const PlanId id{name(), choice.family->name, choice.variant.knobs};
+    return {id, TraitsOf(*choice.family), {}, choice.variant.estimate_us};
   }
 
   std::vector<PlanId> IdsOf(const Problem& problem, Extents extents) const {

@@ -66,6 +66,7 @@ struct Offer {
   PlanId id;
   Traits traits;
   std::string failure = {};  // Set if listing it showed that it cannot run.
+  std::optional<double> estimate_us = std::nullopt;
 };
 
 /// A choice without timing begins with the favourites: plans that are known to beat what the

@@ -40,7 +40,8 @@ std::vector<Trial> Catalog::List(const Backend& backend, const Query& query, Rou
     if (routes == (route.rewrites.empty() ? Routes::kRewritten : Routes::kDirect)) continue;
     const auto add = [&](Offer offer) {
       offer.id.rewrites = route.rewrites;
-      Trial trial{{offer.id.ToString()}, Candidate{offer.id, route.inner, offer.traits, &backend}};
+      Trial trial{{offer.id.ToString()},
+                  Candidate{offer.id, route.inner, offer.traits, &backend, offer.estimate_us}};
       if (!offer.failure.empty()) trial.report.outcome = Outcome::kFailed;
       trial.report.reason = offer.failure;
       trial.report.transform = offer.traits.transform;

@@ -14,6 +14,7 @@ struct Candidate {
   Problem inner;  // What the backend runs, after the rewrites.
   Traits traits;
   const Backend* backend;
+  std::optional<double> estimate_us = std::nullopt;
 };
 
 /// A candidate on its way through the tuner.
@@ -25,7 +26,7 @@ struct Trial {
   double host_us = 0;    // Of a call, once it has been timed.
   bool settled = false;  // It has a time, or no chance, and is not screened again.
   bool defends = false;  // It led an earlier search, so it is built and timed first.
-  bool waits = false;    // It is built only if the first of its library's plans come near.
+  bool waits = false;    // It is built only if the first plans' times leave it a chance.
 };
 
 enum class Routes { kAll, kDirect, kRewritten };

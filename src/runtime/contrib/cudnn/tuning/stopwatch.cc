@@ -14,6 +14,10 @@ constexpr double kMeasureRunUs = 1000;
 
 // A single call's time includes a launch, which may take this long.
 constexpr double kLaunchUs = 10;
+constexpr double kScreenMargin = 1.3;
+
+// Some library calls take 100 us of the host, and the device waits only so long for a run.
+constexpr double kEnqueueRunUs = 800;
 
 int CallsWithin(double run_us, double call_us) {
   return static_cast<int>(std::clamp<double>(run_us / std::max(call_us, 1.0), 1, kMostCalls));
@@ -68,15 +72,17 @@ Stopwatch::Estimate Stopwatch::Screen(const Plan& plan, double best_us) {
     return *std::min_element(times.begin(), times.end());
   };
   double device_us = faster_of_two(1);
-  if (device_us <= std::min(2 * best_us + kLaunchUs, kScreenRunUs)) {
-    device_us = faster_of_two(
-        std::max(CallsWithin(kScreenRunUs, device_us), static_cast<int>(sets_.size())));
+  if (device_us <= std::min(kScreenMargin * best_us + kLaunchUs, kScreenRunUs)) {
+    const int count = std::max<int>(CallsWithin(kScreenRunUs, device_us), sets_.size());
+    device_us = faster_of_two(std::min(count, CallsWithin(kEnqueueRunUs, least_host_us_)));
   }
   return {device_us, least_host_us_};
 }
 
-std::vector<double> Stopwatch::Measure(const Plan& plan, double estimate_us) {
-  return TimeCalls(plan, CallsWithin(kMeasureRunUs, estimate_us), 3);
+std::vector<double> Stopwatch::Measure(const Plan& plan, const Estimate& estimate) {
+  const int count = std::min(CallsWithin(kMeasureRunUs, estimate.device_us),
+                             CallsWithin(kEnqueueRunUs, estimate.host_us));
+  return TimeCalls(plan, count, 3);
 }
 
 }  // namespace tvm_cudnn

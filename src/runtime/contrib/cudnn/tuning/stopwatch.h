@@ -25,7 +25,7 @@ class Stopwatch {
   Estimate Screen(const Plan& plan, double best_us);
 
   /// Microseconds a call, from each of several longer runs.
-  std::vector<double> Measure(const Plan& plan, double estimate_us);
+  std::vector<double> Measure(const Plan& plan, const Estimate& estimate);
 
  private:
   Work Calls(const Plan& plan, int count);

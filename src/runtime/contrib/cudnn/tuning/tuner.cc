@@ -217,12 +217,14 @@ bool Tuner::Check(Trial& trial) {
     return IsIn(trial);
   }
   const Sampling sampling = settings_.autotune && !any_size_ ? Sampling() : kQuickSampling;
-  const auto profiler = platform_.device->OpenProfiler();
+  auto profiler = platform_.device->OpenProfiler();
   return Attempt(trial, [&] {
     if (const auto fault = SpecialValueFault(*profiler, platform_, problem_, trial)) {
       return Reject(trial, Outcome::kFiltered, *fault);
     }
-    const auto mismatch = Verify(*profiler, problem_, *trial.plan, traits, sampling).mismatch;
+    auto verdict = StartVerifying(*profiler, problem_, *trial.plan, traits, sampling);
+    profiler.reset();
+    const auto mismatch = verdict.get().mismatch;
     trial.report.verified = !mismatch;
     if (!mismatch) return;
     settings_.Log(LogLevel::kWarning,

@@ -12,6 +12,7 @@
 #include "store/store.h"
 #include "tuning/catalog.h"
 #include "tuning/policy.h"
+#include "tuning/stopwatch.h"
 #include "tvm_cudnn/error.h"
 
 namespace tvm_cudnn {
@@ -68,6 +69,7 @@ class Tuner {
   Clock::duration BuildAll(std::vector<Trial>& trials, bool waiting, Clock::duration allowance);
   /// Gives the time that it had the device for.
   Clock::duration TimeAll(std::vector<Trial>& trials, Clock::duration allowance);
+  void TimeFinalists(std::vector<Trial>& trials, Stopwatch& stopwatch, Clock::time_point deadline);
 
   /// Each leaves the trial alone if it is out already, and says whether it is still in.
   bool Admit(Trial& trial);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <future>
 #include <map>
 
 #include "plan/scratch.h"
@@ -172,54 +171,78 @@ void Compare(const Problem& problem, const Expectations& expectations, const Sam
   verdict.relative_error = std::sqrt(norm > 0 ? error / norm : error);
 }
 
-Verdict VerifyOutput(Profiler& profiler, const Problem& problem, Operand output, const Plan& plan,
-                     const Traits& traits, const Sampling& sampling) {
+// What the device made of one output, and what the oracle is making of it.
+struct Evidence {
+  size_t member;
+  Samples samples;
+  std::vector<std::future<Expectations>> shares;
+  std::optional<std::string> damage;
+  int64_t unwritten;  // Negative if it wrote more than its output.
+};
+
+Evidence Gather(Profiler& profiler, const Problem& problem, Operand output, const Plan& plan,
+                const Traits& traits, const Sampling& sampling) {
   const TensorDesc y = Describe(problem, output);
-  if (y.elements() == 0) return {};
   Samples samples = ChooseSamples(problem, output, sampling);
   auto shares = Expect(problem, output.member, traits, sampling, samples);
   const Observation seen =
       Observe(profiler, problem, output, plan, sampling.seed, kPoison, samples);
-  Verdict verdict{seen.damage};
-  Expectations expectations;
-  for (auto& share : shares) {
-    for (const Expectation& expected : share.get()) expectations.push_back(expected);
-  }
-  Compare(MemberOf(problem, output.member), expectations, samples, verdict);
-  if (verdict.mismatch) return verdict;
-
   const int64_t total = y.span().end - y.span().begin;
   int64_t written = seen.census;
-  if (IsInteger(y.dtype)) {
+  if (IsInteger(y.dtype) && !seen.damage) {
     // The poison reads as -1, so a run over zeros sums to 1 more for each element left alone.
-    written = total - (Observe(profiler, problem, output, plan, sampling.seed, 0, samples).census -
-                       written);
+    Samples again = samples;
+    written = total -
+              (Observe(profiler, problem, output, plan, sampling.seed, 0, again).census - written);
   }
-  const int64_t expected = problem.in_place ? total : y.elements();
-  if (written < expected) {
-    verdict.mismatch = Concat(expected - written, " outputs are NaN or were never written");
-  } else if (written > expected) {
-    verdict.mismatch = "it wrote between the elements of its output";
+  return {output.member, std::move(samples), std::move(shares), seen.damage,
+          (problem.in_place ? total : y.elements()) - written};
+}
+
+Verdict Judge(const Problem& problem, Evidence& evidence) {
+  Verdict verdict{evidence.damage};
+  Expectations expectations;
+  for (auto& share : evidence.shares) {
+    for (const Expectation& expected : share.get()) expectations.push_back(expected);
+  }
+  Compare(MemberOf(problem, evidence.member), expectations, evidence.samples, verdict);
+  if (!verdict.mismatch && evidence.unwritten != 0) {
+    verdict.mismatch = evidence.unwritten > 0
+                           ? Concat(evidence.unwritten, " outputs are NaN or were never written")
+                           : "it wrote between the elements of its output";
   }
   return verdict;
 }
 
 }  // namespace
 
+std::future<Verdict> StartVerifying(Profiler& profiler, const Problem& problem, const Plan& plan,
+                                    const Traits& traits, const Sampling& sampling) {
+  std::vector<Evidence> outputs;
+  for (size_t member = 0; member < MemberCount(problem); ++member) {
+    const Operand output{member, OutputOf(problem)};
+    if (!IsOutput(problem, output) || Describe(problem, output).elements() == 0) continue;
+    outputs.push_back(Gather(profiler, problem, output, plan, traits, sampling));
+  }
+  return std::async(std::launch::deferred, [problem, outputs = std::move(outputs)]() mutable {
+    Verdict verdict;
+    for (Evidence& evidence : outputs) {
+      const Verdict own = Judge(problem, evidence);
+      verdict = {own.mismatch, verdict.compared + own.compared,
+                 std::max(own.relative_error, verdict.relative_error)};
+      if (!own.mismatch) continue;
+      if (!problem.earlier.empty()) {
+        verdict.mismatch = Concat("member ", evidence.member + 1, ": ", *own.mismatch);
+      }
+      break;
+    }
+    return verdict;
+  });
+}
+
 Verdict Verify(Profiler& profiler, const Problem& problem, const Plan& plan, const Traits& traits,
                const Sampling& sampling) {
-  Verdict verdict;
-  for (size_t member = 0; member < MemberCount(problem) && !verdict.mismatch; ++member) {
-    const Operand output{member, OutputOf(problem)};
-    if (!IsOutput(problem, output)) continue;
-    const Verdict own = VerifyOutput(profiler, problem, output, plan, traits, sampling);
-    verdict = {own.mismatch, verdict.compared + own.compared,
-               std::max(own.relative_error, verdict.relative_error)};
-    if (own.mismatch && !problem.earlier.empty()) {
-      verdict.mismatch = Concat("member ", member + 1, ": ", *own.mismatch);
-    }
-  }
-  return verdict;
+  return StartVerifying(profiler, problem, plan, traits, sampling).get();
 }
 
 }  // namespace tvm_cudnn

@@ -1,6 +1,7 @@
 #ifndef TVM_CUDNN_VERIFY_VERIFIER_H_
 #define TVM_CUDNN_VERIFY_VERIFIER_H_
 
+#include <future>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,10 @@ struct Sampling {
 /// was written, and that nothing was written around the output or the workspace.
 Verdict Verify(Profiler& profiler, const Problem& problem, const Plan& plan, const Traits& traits,
                const Sampling& sampling = {});
+
+/// The same, but done with the profiler when it returns, which may be long before the oracle is.
+std::future<Verdict> StartVerifying(Profiler& profiler, const Problem& problem, const Plan& plan,
+                                    const Traits& traits, const Sampling& sampling);
 
 }  // namespace tvm_cudnn
 
