@@ -24,7 +24,7 @@ constexpr int kTellingFew = 8;
 constexpr double kListMargin = 1.15;
 // An engine that compiles at run time saves its library's others the pass for an epilogue.
 constexpr double kCompilingMargin = 1.3;
-// On 46 models, these spare over a quarter of the compilations, and cost 0.2% of the layers' time.
+// On 45 models, these spare over a quarter of the compilations, and cost 0.2% of the layers' time.
 constexpr int kFirstEstimates = 3;
 constexpr double kEstimateMargin = 1.1;
 
@@ -220,10 +220,15 @@ void Tuner::TimeFinalists(std::vector<Trial>& trials, Stopwatch& stopwatch,
     if (trial.plan && finalists.size() < kMostFinalists) finalists.push_back(&trial);
   }
   std::map<const Trial*, std::vector<double>> times;
+  std::map<const Trial*, double> least;  // One disturbed round must not put a finalist out.
   for (const double margin : kRoundMargins) {
     double best = kNever;
-    for (const Trial* trial : finalists) best = std::min(best, TimeOf(*trial));
-    const auto is_out = [&](const Trial* trial) { return TimeOf(*trial) >= best * margin; };
+    for (const Trial* trial : finalists) {
+      double& own = least.try_emplace(trial, kNever).first->second;
+      own = std::min(own, TimeOf(*trial));
+      best = std::min(best, TimeOf(*trial));
+    }
+    const auto is_out = [&](const Trial* trial) { return least[trial] >= best * margin; };
     finalists.erase(std::remove_if(finalists.begin(), finalists.end(), is_out), finalists.end());
     if (finalists.size() < 2 || Clock::now() >= deadline) return;
     for (Trial* trial : finalists) {
