@@ -38,11 +38,14 @@ bool IsUntried(const Trial& trial) { return trial.report.outcome == Outcome::kUn
 
 bool HasBetterEstimates(const Trial& trial, const std::vector<Trial>& trials) {
   const Candidate& own = *trial.candidate;
+  if (!own.estimate_us) return false;
   int better = 0;
   bool of_its_engine = false;
   for (const Trial& other : trials) {
-    if (!IsUntried(other) || ListingOf(other) != ListingOf(trial)) continue;
-    if (other.candidate->estimate_us.value_or(kNever) >= own.estimate_us.value_or(0)) continue;
+    if (!IsUntried(other) || other.candidate->estimate_us.value_or(kNever) >= *own.estimate_us ||
+        ListingOf(other) != ListingOf(trial)) {
+      continue;
+    }
     ++better;
     of_its_engine = of_its_engine || other.candidate->id.engine == own.id.engine;
   }
@@ -214,28 +217,31 @@ Tuner::Clock::duration Tuner::TimeAll(std::vector<Trial>& trials, Clock::duratio
 // They take turns, so that a drift in clock speed or load touches them all alike.
 void Tuner::TimeFinalists(std::vector<Trial>& trials, Stopwatch& stopwatch,
                           Clock::time_point deadline) {
+  struct Finalist {
+    Trial* trial;
+    std::vector<double> times;
+    double least = kNever;  // One disturbed round must not put it out.
+  };
   SortByTime(trials);
-  std::vector<Trial*> finalists;
+  std::vector<Finalist> finalists;
   for (Trial& trial : trials) {
-    if (trial.plan && finalists.size() < kMostFinalists) finalists.push_back(&trial);
+    if (trial.plan && finalists.size() < kMostFinalists) finalists.push_back({&trial});
   }
-  std::map<const Trial*, std::vector<double>> times;
-  std::map<const Trial*, double> least;  // One disturbed round must not put a finalist out.
   for (const double margin : kRoundMargins) {
     double best = kNever;
-    for (const Trial* trial : finalists) {
-      double& own = least.try_emplace(trial, kNever).first->second;
-      own = std::min(own, TimeOf(*trial));
-      best = std::min(best, TimeOf(*trial));
+    for (Finalist& finalist : finalists) {
+      finalist.least = std::min(finalist.least, TimeOf(*finalist.trial));
+      best = std::min(best, TimeOf(*finalist.trial));
     }
-    const auto is_out = [&](const Trial* trial) { return least[trial] >= best * margin; };
+    const auto is_out = [&](const Finalist& finalist) { return finalist.least >= best * margin; };
     finalists.erase(std::remove_if(finalists.begin(), finalists.end(), is_out), finalists.end());
     if (finalists.size() < 2 || Clock::now() >= deadline) return;
-    for (Trial* trial : finalists) {
-      Attempt(*trial, [&] {
-        const std::vector<double> more = stopwatch.Measure(*trial->plan, {best, trial->host_us});
-        times[trial].insert(times[trial].end(), more.begin(), more.end());
-        trial->report.time_us = Median(times[trial]);
+    for (Finalist& finalist : finalists) {
+      Trial& trial = *finalist.trial;
+      Attempt(trial, [&] {
+        const std::vector<double> more = stopwatch.Measure(*trial.plan, {best, trial.host_us});
+        finalist.times.insert(finalist.times.end(), more.begin(), more.end());
+        trial.report.time_us = Median(finalist.times);
       });
     }
   }
