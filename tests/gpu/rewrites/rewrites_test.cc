@@ -103,21 +103,30 @@ TEST_F(RewritesTest, CopyMatchesTheHostBitForBit) {
   }
 }
 
-TEST_F(RewritesTest, TransposeMatchesTheHostBitForBit) {
+TEST_F(RewritesTest, TransposingCopiesMatchTheHostBitForBit) {
   const std::vector<Extent> shapes = {{2, 2},   {3, 1100}, {8, 520},  {9, 300},
                                       {20, 36}, {65, 131}, {80, 144}, {72, 49}};
-  for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kFloat32}) {
-    for (const Extent& shape : shapes) {
-      for (const Extent& from : {shape, Extent{shape.columns, shape.rows}}) {
-        for (const int64_t between : {1, 3}) {
-          const Transposition transposition{dtype, 3, from, between};
-          const int64_t count = transposition.count * between * from.elements();
-          EXPECT_TRUE(
-              MatchesHost(dtype, count, count,
-                          [&](Device& device, const void* source, void* target, Stream stream) {
-                            device.Transpose(transposition, source, target, stream);
-                          }))
-              << Name(dtype) << " from " << from.rows << "x" << between << "x" << from.columns;
+  // Each has matrices between the rows, a gap after each row, and a first element.
+  const std::vector<std::array<int64_t, 3>> forms = {{1, 0, 0},  {3, 0, 0}, {1, 16, 16},
+                                                     {2, 4, 16}, {1, 3, 0}, {2, 0, 1}};
+  for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kFloat32, DType::kFloat64}) {
+    for (const auto& [rows, columns] : shapes) {
+      for (const auto& [between, gap, first] : forms) {
+        const Dims dims = {3, rows, between, columns};
+        const int64_t pitch = between * columns + gap;
+        const TensorDesc sparse{dtype, dims, {rows * pitch, pitch, columns, 1}};
+        const TensorDesc dense{dtype, dims, {rows * between * columns, 1, rows, between * rows}};
+        const int64_t count = first + sparse.span().end;
+        const int64_t skip = first * SizeOf(dtype);
+        for (const bool outwards : {false, true}) {
+          const auto copy = [&](Device& device, const void* source, void* target, Stream stream) {
+            device.Copy(outwards ? dense : sparse,
+                        static_cast<const char*>(source) + (outwards ? 0 : skip),
+                        outwards ? sparse : dense,
+                        static_cast<char*>(target) + (outwards ? skip : 0), stream);
+          };
+          EXPECT_TRUE(MatchesHost(dtype, count, count, copy))
+              << Name(dtype) << " " << Join(dims, "x") << ", gap " << gap << ", from " << first;
         }
       }
     }

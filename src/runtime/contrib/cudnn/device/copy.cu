@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "device/launch.cuh"
+#include "device/transpose.h"
 #include "device/utility_kernels.h"
 #include "problem/dtype.h"
 
@@ -13,13 +14,8 @@ constexpr int kMostAxes = 8;
 constexpr int kItemsPerThread = 8;
 
 template <typename Index>
-struct Axis {
-  Index extent, from, to;
-};
-
-template <typename Index>
 struct Axes {
-  std::array<Axis<Index>, kMostAxes> items;
+  std::array<CopyAxis<Index>, kMostAxes> items;
   int count;
 };
 
@@ -38,7 +34,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     Index from = 0;
     places[i] = 0;
     for (int level = 0; level < axes.count; ++level) {
-      const Axis<Index>& axis = axes.items[level];
+      const CopyAxis<Index>& axis = axes.items[level];
       const Unsigned outer = level + 1 < axes.count ? rest / axis.extent : 0;
       const auto at = static_cast<Index>(rest - outer * axis.extent);
       from += at * axis.from;
@@ -54,17 +50,17 @@ __global__ void __launch_bounds__(kBlockThreads)
 }
 
 // In bytes, the target's innermost first, with neighbours merged. The first is a run of both sides.
-std::vector<Axis<int64_t>> MergedAxes(const TensorDesc& from, const TensorDesc& to) {
+std::vector<CopyAxis<int64_t>> MergedAxes(const TensorDesc& from, const TensorDesc& to) {
   const int64_t size = SizeOf(to.dtype);
-  std::vector<Axis<int64_t>> axes;
+  std::vector<CopyAxis<int64_t>> axes;
   for (size_t i = 0; i < to.dims.size(); ++i) {
     if (to.dims[i] > 1) axes.push_back({to.dims[i], from.strides[i] * size, to.strides[i] * size});
   }
   std::sort(axes.begin(), axes.end(),
             [](const auto& a, const auto& b) { return std::abs(a.to) < std::abs(b.to); });
-  std::vector<Axis<int64_t>> merged = {{size, 1, 1}};
-  for (const Axis<int64_t>& axis : axes) {
-    Axis<int64_t>& last = merged.back();
+  std::vector<CopyAxis<int64_t>> merged = {{size, 1, 1}};
+  for (const CopyAxis<int64_t>& axis : axes) {
+    CopyAxis<int64_t>& last = merged.back();
     if (axis.from == last.from * last.extent && axis.to == last.to * last.extent) {
       last.extent *= axis.extent;
     } else {
@@ -74,20 +70,25 @@ std::vector<Axis<int64_t>> MergedAxes(const TensorDesc& from, const TensorDesc& 
   return merged;
 }
 
+std::vector<CopyAxis<int64_t>> InItems(std::vector<CopyAxis<int64_t>> axes, int64_t item_bytes) {
+  axes[0].extent /= item_bytes;
+  for (size_t i = 1; i < axes.size(); ++i) {
+    axes[i].from /= item_bytes;
+    axes[i].to /= item_bytes;
+  }
+  if (axes[0].extent == 1) axes.erase(axes.begin());
+  return axes;
+}
+
 template <typename Bits, typename Index>
-void Launch(const std::vector<Axis<int64_t>>& bytes, const void* source, void* target,
+void Launch(const std::vector<CopyAxis<int64_t>>& bytes, const void* source, void* target,
             cudaStream_t stream) {
-  constexpr int64_t kSize = sizeof(Bits);
   Axes<Index> axes{};
   int64_t count = 1;
-  for (const Axis<int64_t>& axis : bytes) {
-    const Axis<int64_t> items =
-        &axis == &bytes[0] ? Axis<int64_t>{axis.extent / kSize, 1, 1}
-                           : Axis<int64_t>{axis.extent, axis.from / kSize, axis.to / kSize};
-    if (items.extent == 1) continue;
-    axes.items.at(axes.count++) = {static_cast<Index>(items.extent), static_cast<Index>(items.from),
-                                   static_cast<Index>(items.to)};
-    count *= items.extent;
+  for (const auto& [extent, from, to] : InItems(bytes, sizeof(Bits))) {
+    axes.items.at(axes.count++) = {static_cast<Index>(extent), static_cast<Index>(from),
+                                   static_cast<Index>(to)};
+    count *= extent;
   }
   const auto blocks = static_cast<unsigned>((count - 1) / (kBlockThreads * kItemsPerThread) + 1);
   Copy<<<blocks, kBlockThreads, 0, stream>>>(static_cast<Index>(count),
@@ -101,11 +102,15 @@ void Launch(const std::vector<Axis<int64_t>>& bytes, const void* source, void* t
 void LaunchCopy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
                 cudaStream_t stream) {
   if (to.elements() == 0) return;
-  const std::vector<Axis<int64_t>> axes = MergedAxes(from, to);
+  const std::vector<CopyAxis<int64_t>> axes = MergedAxes(from, to);
   // The widest item divides the run, the addresses and every stride.
   uint64_t bits =
       axes[0].extent | reinterpret_cast<uintptr_t>(source) | reinterpret_cast<uintptr_t>(target);
   for (size_t i = 1; i < axes.size(); ++i) bits |= axes[i].from | axes[i].to;
+  const int64_t size = SizeOf(to.dtype);
+  if (bits % size == 0 && LaunchTranspose(to.dtype, InItems(axes, size), source, target, stream)) {
+    return;
+  }
   const auto length = [](const Span& span) { return span.end - span.begin; };
   const bool small = std::max(length(from.span()), length(to.span())) < INT32_MAX / 2;
   const auto launch = [&](auto item) {

@@ -125,11 +125,6 @@ void CudaDevice::Resize(const Resizing& resizing, const void* source, void* targ
   LaunchResize(resizing, source, target, static_cast<cudaStream_t>(stream));
 }
 
-void CudaDevice::Transpose(const Transposition& transposition, const void* source, void* target,
-                           Stream stream) {
-  LaunchTranspose(transposition, source, target, static_cast<cudaStream_t>(stream));
-}
-
 void CudaDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
                                const Operands& operands, Stream stream) {
   LaunchEpilogue(epilogue, sums, operands, static_cast<cudaStream_t>(stream));

@@ -32,8 +32,6 @@ class CudaDevice : public Device {
   void Copy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
             Stream stream) override;
   void Resize(const Resizing& resizing, const void* source, void* target, Stream stream) override;
-  void Transpose(const Transposition& transposition, const void* source, void* target,
-                 Stream stream) override;
   void ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                      Stream stream) override;
   void Summarize(const FlatStatistics& statistics, const void* y, int gap, void* output,

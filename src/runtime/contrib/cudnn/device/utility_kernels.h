@@ -13,8 +13,6 @@ void LaunchLateWrite(const Inputs& inputs, cudaStream_t stream);
 void LaunchCopy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
                 cudaStream_t stream);
 void LaunchResize(const Resizing& resizing, const void* source, void* target, cudaStream_t stream);
-void LaunchTranspose(const Transposition& transposition, const void* source, void* target,
-                     cudaStream_t stream);
 void LaunchEpilogue(const FlatEpilogue& epilogue, const Sums& sums, const Operands& operands,
                     cudaStream_t stream);
 void LaunchSummarize(const FlatStatistics& statistics, const void* y, int gap, void* output,

@@ -114,11 +114,9 @@ class Device {
   virtual void Copy(const TensorDesc& from, const void* source, const TensorDesc& to, void* target,
                     Stream stream) = 0;
 
-  /// Fast copies between dense, fully aligned buffers that do not overlap. The target is not empty.
+  /// A fast copy between dense, fully aligned buffers that do not overlap. The target is not empty.
   virtual void Resize(const Resizing& resizing, const void* source, void* target,
                       Stream stream) = 0;
-  virtual void Transpose(const Transposition& transposition, const void* source, void* target,
-                         Stream stream) = 0;
 
   /// output = epilogue(sums), on plain operands.
   virtual void ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,

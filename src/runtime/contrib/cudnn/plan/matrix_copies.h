@@ -22,14 +22,6 @@ struct Resizing {
   Extent to;
 };
 
-/// A copy from [count][rows][between][columns] to [count][columns][between][rows].
-struct Transposition {
-  DType dtype;
-  int64_t count;
-  Extent from;
-  int64_t between = 1;
-};
-
 }  // namespace tvm_cudnn
 
 #endif  // TVM_CUDNN_PLAN_MATRIX_COPIES_H_

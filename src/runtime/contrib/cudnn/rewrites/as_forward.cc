@@ -51,9 +51,13 @@ std::unique_ptr<Plan> AsForward::Wrap(const Problem& problem, std::shared_ptr<co
                                       Device& device) const {
   auto swapped = std::make_unique<SwappedPlan>(std::move(inner));
   if (KeepsFilter(problem)) return swapped;
-  const Extent group = {problem.k / problem.groups, problem.c / problem.groups};
-  const Transposition filter{FilterType(problem.dtype), problem.groups, group,
-                             Product(problem.filter)};
+  const DType dtype = FilterType(problem.dtype);
+  const int64_t k = problem.k / problem.groups;
+  const int64_t c = problem.c / problem.groups;
+  const int64_t taps = Product(problem.filter);
+  const Dims dims = {problem.groups, k, taps, c};
+  const Restriding filter{{dtype, dims, {k * taps * c, taps * c, c, 1}},
+                          {dtype, dims, {k * taps * c, 1, k, taps * k}}};
   return NewRepackedPlan(Apply(problem).value(), {{Role::kW, filter}}, std::move(swapped), device);
 }
 

@@ -69,10 +69,9 @@ class RepackedPlan : public WrappedPlan {
   void Copy(const Repack& repack, const void* source, void* target, Stream stream) const {
     if (const auto* resizing = std::get_if<Resizing>(&repack.copy)) {
       device_.Resize(*resizing, source, target, stream);
-    } else if (const auto* restriding = std::get_if<Restriding>(&repack.copy)) {
-      device_.Copy(restriding->from, source, restriding->to, target, stream);
     } else {
-      device_.Transpose(std::get<Transposition>(repack.copy), source, target, stream);
+      const auto& [from, to] = std::get<Restriding>(repack.copy);
+      device_.Copy(from, source, to, target, stream);
     }
   }
 
@@ -90,11 +89,9 @@ std::vector<Repack> TranspositionsTo(Layout layout, const Problem& problem) {
   for (const Role role : RolesOf(problem)) {
     const TensorDesc tensor = Describe(problem, role);
     if (tensor.IsDense(layout)) continue;
-    const int64_t channels = tensor.dims[1];
-    const int64_t pixels = Product({tensor.dims.begin() + 2, tensor.dims.end()});
-    const bool from_last = (role == OutputOf(problem)) == (layout == Layout::kChannelsLast);
-    const Extent from = from_last ? Extent{pixels, channels} : Extent{channels, pixels};
-    repacks.push_back({role, Transposition{tensor.dtype, tensor.dims[0], from}});
+    const TensorDesc other{tensor.dtype, tensor.dims, DenseStrides(tensor.dims, layout)};
+    repacks.push_back(
+        {role, role == OutputOf(problem) ? Restriding{other, tensor} : Restriding{tensor, other}});
   }
   return repacks;
 }

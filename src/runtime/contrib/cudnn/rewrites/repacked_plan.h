@@ -18,7 +18,7 @@ struct Restriding {
 /// How an input gets into the workspace, or the output out of it.
 struct Repack {
   Role role;
-  std::variant<Resizing, Transposition, Restriding> copy;
+  std::variant<Resizing, Restriding> copy;
   size_t member = 0;
 };
 

@@ -111,6 +111,18 @@ void HostDevice::Copy(const TensorDesc& from, const void* source, const TensorDe
   } while (Advance(index, from.dims));
 }
 
+void HostDevice::Resize(const Resizing& resizing, const void* source, void* target,
+                        Stream /*stream*/) {
+  const auto& [dtype, from, to] = resizing;
+  const int64_t size = SizeOf(dtype);
+  std::memset(target, 0, to.elements() * size);
+  for (int64_t row = 0; row < std::min(from.rows, to.rows); ++row) {
+    std::memcpy(static_cast<char*>(target) + row * to.columns * size,
+                static_cast<const char*>(source) + row * from.columns * size,
+                std::min(from.columns, to.columns) * size);
+  }
+}
+
 void HostDevice::ApplyEpilogue(const FlatEpilogue& epilogue, const Sums& sums,
                                const Operands& operands, Stream /*stream*/) {
   InterruptPoll poll;
