@@ -53,26 +53,51 @@ def autocast():
     return torch.autocast("cuda", torch.bfloat16)
 
 
-def step_ms(model, shapes):
-    """The mean over a step at each shape."""
+def step(model, shape):
+    model.zero_grad()
+    images = images_of(shape)
+    with autocast():
+        loss = model(images).square().mean()
+    loss.backward()
+
+
+def mean_ms(calls):
     torch.cuda.synchronize()
     start = time.perf_counter()
-    for shape in shapes:
-        model.zero_grad()
-        images = images_of(shape)
-        with autocast():
-            loss = model(images).square().mean()
-        loss.backward()
+    for call in calls:
+        call()
     torch.cuda.synchronize()
-    return (time.perf_counter() - start) * 1000 / len(shapes)
+    return (time.perf_counter() - start) * 1000 / len(calls)
 
 
-def in_turns(model, shape):
-    times = {side: [] for side in SIDES}
-    for _ in range(ROUNDS):
-        for side, block in SIDES.items():
-            with block():
-                times[side].append(step_ms(model, [shape] * STEPS))
+def step_ms(model, shapes):
+    """The mean over a step at each shape."""
+    return mean_ms([functools.partial(step, model, shape) for shape in shapes])
+
+
+def warmed(model, shape):
+    step_ms(model, [shape] * 2)
+    return functools.partial(step, model, shape)
+
+
+def captured(model, shape):
+    """A step as one CUDA graph, which the host cannot hold up."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step(model, shape)
+    return graph.replay
+
+
+def in_turns(turns, prepare, model, shape):
+    calls, times = {}, {side: [] for side in SIDES}
+    for side, block in SIDES.items():
+        with block():
+            calls[side] = prepare(model, shape)
+    with turns.others_stopped():
+        for _ in range(ROUNDS):
+            for side, block in SIDES.items():
+                with block():
+                    times[side].append(mean_ms([calls[side]] * STEPS))
     return {side: statistics.median(each) for side, each in times.items()}
 
 
@@ -85,12 +110,9 @@ def fixed_sizes(turns, eager, shape):
         step_ms(eager, [shape])
     torch.cuda.empty_cache()
     with turns.alone():
-        for mode, model in ("eager", eager), ("compiled", compiled):
-            for block in SIDES.values():
-                with block():
-                    step_ms(model, [shape] * 2)
-            with turns.others_stopped():
-                turns.note(**{mode: in_turns(model, shape)})
+        turns.note(eager=in_turns(turns, warmed, eager, shape))
+        turns.note(compiled=in_turns(turns, warmed, compiled, shape))
+        turns.note(captured=in_turns(turns, captured, compiled, shape))
         torch.cuda.empty_cache()
 
 
@@ -128,7 +150,7 @@ def main():
     print("| Model | Step | Plugin (ms) | PyTorch (ms) | Speed-up |\n|---|---|--:|--:|--:|")
     failed, times = False, collections.defaultdict(dict)
     for row in sweep_jobs.run(functools.partial(measure, args.batch), jobs, limits):
-        for mode in "eager", "compiled", "changing":
+        for mode in "eager", "compiled", "captured", "changing":
             known = times[row["name"], mode]
             known |= row.get(mode, {})
             if mode in row and len(known) == len(SIDES):

@@ -203,6 +203,21 @@ def test_compiled_and_captured_steps_run_on_the_plugin(decisions):
 
 
 @pytest.mark.gpu
+def test_inductors_own_cuda_graphs_replay_the_plugin(decisions):
+    from torch._dynamo.utils import counters
+
+    torch.compiler.reset()
+    counters.clear()
+    compiled = torch.compile(network().cuda(), mode="reduce-overhead")
+    with tvm_cudnn.torch.enabled():
+        for x in torch.randn(4, 2, 3, 12, 16):
+            torch.compiler.cudagraph_mark_step_begin()
+            assert_near(step(compiled, x.cuda()), step(network().double(), x.double()), 3e-3)
+    assert any("backward_filter" in problem for problem in decisions())
+    assert counters["inductor"]["cudagraph_skips"] == 0
+
+
+@pytest.mark.gpu
 def test_training_follows_pytorchs_losses():
     def losses():
         model = network().cuda()
