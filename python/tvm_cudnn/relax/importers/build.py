@@ -9,6 +9,7 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_cudnn.relax.ir import compat, names, operators, tables
+from tvm_cudnn.relax.ir.blocks import values_of
 from tvm_cudnn.relax.ir.compat import Extent
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -59,7 +60,7 @@ def module(params: Sequence[relax.Var], body: Callable[[Layers], list[Any]]) -> 
         raise failure
     mod = builder.get()
     main = relax.analysis.remove_all_unused(_Namer(mod, layers).visit_expr(mod["main"]))
-    for message, condition in reversed(layers.conditions.items()):
+    for message, condition in reversed((layers.conditions | _reflections(main)).items()):
         # The error gives this input's shape. Reading one also keeps the call out of CUDA graphs.
         symbols = set(compat.symbols_in(condition))
         x = next(x for x in main.params if symbols & set(compat.symbols_in(x.ty.shape)))
@@ -67,6 +68,21 @@ def module(params: Sequence[relax.Var], body: Callable[[Layers], list[Any]]) -> 
         main = compat.calling_first(main, operators.REQUIRE_CALL, *arguments)
     mod["main"] = main
     return relax.transform.CanonicalizeBindings()(mod)
+
+
+def _reflections(function: relax.Function) -> dict[str, relax.Expr]:
+    """The conditions of its reflecting pads, which would read outside an axis that is too short."""
+    conditions = {}
+    for pad in values_of(function):
+        if compat.operator_of(pad) != "nn.pad" or pad.attrs.pad_mode != "reflect":
+            continue
+        widths = list(map(int, pad.attrs.pad_width))
+        widest = map(max, widths[::2], widths[1::2])
+        for length, width in zip(compat.extents_of(pad.args[0]), widest, strict=True):
+            if width and not isinstance(length, int):
+                need = f"{compat.text_of(length)} to be over {width}"
+                conditions[f"a reflecting pad needs {need}"] = length > width
+    return conditions
 
 
 @relax.expr_functor.mutator

@@ -122,7 +122,7 @@ def pad(
     for axis, (before, after) in enumerate(widths):
         length = compat.extents_of(x)[axis]
         is_fixed = isinstance(before, int) and isinstance(after, int)
-        # TOPI reflects and wraps only once.
+        # TOPI reflects only once. Each call checks a symbolic length.
         is_near = mode == "constant" or not isinstance(length, int)
         is_plain = is_fixed and min(before, after) >= 0 and (is_near or max(before, after) < length)
         plain += [before, after] if is_plain else [0, 0]

@@ -50,7 +50,10 @@ def _repeating_pad(block: Block, layer: Layer) -> relax.Call | None:
     if block.uses[layer.inputs[0]] > 1 or set(layer.spec.get("pad", "")) - set("0:x"):
         return None
     sizes = (extent for extent in compat.extents_of(pad.args[0]) for _ in range(2))
-    is_short = pad.attrs.pad_mode == "replicate" or all(map(int.__lt__, widths, sizes))
+    # The runtime checks a symbolic size.
+    is_short = pad.attrs.pad_mode == "replicate" or all(
+        not isinstance(size, int) or width < size for width, size in zip(widths, sizes, strict=True)
+    )
     return pad if is_short and min(widths) >= 0 and not any(widths[:2] + widths[-2:]) else None
 
 
