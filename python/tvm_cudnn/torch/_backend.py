@@ -33,9 +33,9 @@ def compile_graph(
     options = dict(options or {})
     freezing = options.pop("freezing", False)
     if mode is not None or options or not isinstance(freezing, bool):
-        given = mode or options or {"freezing": freezing}
+        given = f"mode={mode!r}" if mode else repr(options or {"freezing": freezing})
         raise ValueError(
-            f'the tvm_cudnn backend takes only options={{"freezing": True or False}}, not {given!r}'
+            f'the tvm_cudnn backend takes only options={{"freezing": True or False}}, not {given}'
         )
     if reason := _graph.obstacle(module):
         _hand_over(reason)

@@ -166,6 +166,27 @@ def test_a_pad_is_computed_from_symbolic_extents(size):
     np.testing.assert_array_equal(got, np.pad(x, widths, "reflect"))
 
 
+@pytest.mark.parametrize("mode", ["reflect", "wrap", "edge"])
+def test_a_pad_that_is_wider_than_a_symbolic_axis_is_right_or_refused(mode):
+    text = f"""g (float[1, 2, w] x) => (float[1, 2, a] y) <int64[6] pads = {{0, 0, 3, 0, 0, 1}}> {{
+        y = Pad<mode = "{mode}">(x, pads)
+    }}"""
+    module = from_onnx(model_of(text))
+    for x in random((1, 2, 1), (1, 2, 3), (1, 2, 4)):
+        if mode == "reflect" and x.shape[2] < 4:
+            with pytest.raises(ValueError, match="a reflecting pad needs w to be over 3"):
+                emulator.run(module, x)
+        else:
+            want = np.pad(x, [(0, 0), (0, 0), (3, 1)], mode)
+            np.testing.assert_array_equal(emulator.run(module, x), want)
+
+
+def test_a_given_extent_holds_in_every_input_that_shares_its_symbol():
+    text = "g (float[n, 3] a, float[n, m] b) => (float[n, k] y) { y = Concat<axis = 1>(a, b) }"
+    a, b = from_onnx(model_of(text), {"a": (4, 3)})["main"].params
+    assert [int(a.ty.shape[0]), int(b.ty.shape[0]), b.ty.shape[1].name] == [4, 4, "m"]
+
+
 def test_a_failure_names_the_fixed_extent_that_was_changed():
     text = "g (float[2, 6] x) => (float[12] y) <int64[1] all = {12}> { y = Reshape(x, all) }"
     with pytest.raises(ValueError, match=r"Reshape.* fixes axis 0 of 'x' at 2$"):

@@ -121,7 +121,7 @@ def _with_shapes(module: tvm.IRModule, shapes: Shapes) -> tvm.IRModule:
     values: dict[relax.Var, int] = {}
     for name, shape in shapes.items():
         if name not in own:
-            raise ValueError(f"shapes names {name!r}, but the inputs are {list(own)}")
+            raise ValueError(f"a given shape names {name!r}, but the inputs are {list(own)}")
         fits = len(shape) == len(own[name]) and all(
             not isinstance(extent, int)
             if isinstance(size, str)

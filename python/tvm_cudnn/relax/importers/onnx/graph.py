@@ -103,7 +103,14 @@ def _inputs(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int | str]]) -
     weights = {each.name for each in graph.initializer}
     types = {each.name: each.type.tensor_type for each in graph.input if each.name not in weights}
     for name in shapes:
-        require(name in types, f"shapes names {name!r}, but the inputs are {list(types)}")
+        require(name in types, f"a given shape names {name!r}, but the inputs are {list(types)}")
+    # What one input's shape gives a symbol holds in the other inputs too.
+    bound = {
+        dim.dim_param: size
+        for name, shape in shapes.items()
+        for dim, size in zip(types[name].shape.dim, shape, strict=False)
+        if dim.dim_param
+    }
     symbols: dict[str, relax.Var] = {}
 
     def extent(size: object, name: str) -> compat.Extent:
@@ -116,11 +123,11 @@ def _inputs(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int | str]]) -
     inputs: dict[str, relax.Var] = {}
     for name, ty in types.items():
         require(ty.elem_type, f"input {name!r} is no tensor")
-        require(ty.HasField("shape") or name in shapes, f"input {name!r} needs an entry in shapes")
+        require(ty.HasField("shape") or name in shapes, f"{name!r} has no shape: give it one")
         own = [
             dim.dim_value
             if dim.HasField("dim_value") and dim.dim_value >= 0
-            else dim.dim_param or f"{name}_{axis}"
+            else bound.get(dim.dim_param, dim.dim_param or f"{name}_{axis}")
             for axis, dim in enumerate(ty.shape.dim)
         ]
         given = list(shapes.get(name, own))
